@@ -1,0 +1,1 @@
+"""Aggregation, seeding, metrics, result files and plotting for federated experiments."""

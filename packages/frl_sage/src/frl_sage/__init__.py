@@ -1,0 +1,1 @@
+"""A Stackelberg game decides which clients to protect in federated RL."""

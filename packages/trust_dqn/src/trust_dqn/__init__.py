@@ -1,0 +1,1 @@
+"""A trust-aware DQN aggregator defends federated image training."""
