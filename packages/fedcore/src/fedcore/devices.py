@@ -1,0 +1,38 @@
+"""Where, and in which precision, a run computes."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TypeVar
+
+import torch
+
+from fedcore.config import RunConfig
+from fedcore.errors import InputError
+
+ConfigT = TypeVar("ConfigT", bound=RunConfig)
+DTYPES = {"float32": torch.float32, "bfloat16": torch.bfloat16}
+
+
+def resolve_hardware(config: ConfigT) -> ConfigT:
+    """Replace `auto` by this machine's choice of device and precision."""
+    device, precision = config.device, config.precision
+    if device == "auto":
+        device = "cuda" if torch.cuda.is_available() else "cpu"
+    elif device == "cuda" and not torch.cuda.is_available():
+        raise InputError("--device cuda: PyTorch finds no GPU here. Use --device cpu.")
+    if precision == "auto":
+        # Agreement with float32 has been measured on a CPU only.
+        native = device == "cpu" and torch.cpu._is_avx512_bf16_supported()
+        precision = "bfloat16" if native else "float32"
+    return config.model_copy(update={"device": device, "precision": precision})
+
+
+@contextmanager
+def one_thread() -> Iterator[None]:
+    """Keep each tensor operation on one thread: splitting it would change its rounding."""
+    before = torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(before)
