@@ -3,6 +3,8 @@
 import torch
 from torch import Tensor
 
+_BLOCK = 32  # Clients cleaned at a time, so that all updates are never copied at once.
+
 
 def is_finite(updates: Tensor) -> Tensor:
     """Which updates hold neither NaN nor infinity, `[..., clients]`."""
@@ -26,4 +28,8 @@ def fedavg(updates: Tensor, weights: Tensor | None = None) -> Tensor:
     kept = is_finite(updates).to(updates.dtype)
     if weights is not None:
         kept = kept * weights.to(updates.dtype)
-    return (shares(kept).unsqueeze(-2) @ updates.nan_to_num()).squeeze(-2)
+    total = updates.new_zeros(*updates.shape[:-2], 1, updates.shape[-1])
+    blocks = zip(shares(kept).split(_BLOCK, -1), updates.split(_BLOCK, -2), strict=True)
+    for share, block in blocks:
+        total += share.unsqueeze(-2) @ block.nan_to_num()
+    return total.squeeze(-2)

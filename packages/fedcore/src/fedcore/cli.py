@@ -42,7 +42,7 @@ def new_app(description: str) -> typer.Typer:
 
 def training_command(
     config_type: type[RunConfig],
-    start: Callable[[list[Any], Path, int | None], None],
+    start: Callable[..., None],
     *,
     out: str,
     axes: Mapping[str, str] | None = None,
@@ -58,17 +58,21 @@ def training_command(
         with reporting_errors():
             given = read_settings(config) if config else {}
             given |= {name: value for name, value in options.items() if value is not None}
-            folder, jobs = Path(str(given.pop("out", out))).expanduser(), given.pop("jobs", None)
+            folder = Path(str(given.pop("out", out))).expanduser()
+            jobs, scheduler = given.pop("jobs", None), given.pop("scheduler", None)
             configs = config_type.grid(**{**(axes or {}), **complete(given)})
             if not axes and len(configs) > 1:
                 raise InputError("`run` takes one value for each setting. Use `sweep` for lists.")
-            start(configs, folder, jobs)
+            start(configs, folder, jobs=jobs, scheduler=scheduler)
 
     parameters = [
         _option("config", Path, "--config", "FILE", "A TOML file of settings. Options beat it."),
         _option("out", Path, "--out", "DIR", "Folder for the results.", out),
         _option("jobs", int, "--jobs", "N", "CPU cores to use.", "all"),
     ]
+    if axes:
+        text = "Run on the Dask cluster at this address."
+        parameters.append(_option("scheduler", str, "--scheduler", "ADDRESS", text))
     for name, field in config_type.model_fields.items():
         flag, text = option_name(name), field.description or ""
         if name == "seed" and axes:

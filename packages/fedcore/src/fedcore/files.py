@@ -1,5 +1,6 @@
 """Files that are either whole or absent, and CSVs in which text stays text."""
 
+import gzip
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -26,12 +27,21 @@ def replacing(path: Path) -> Iterator[Path]:
         scratch.unlink(missing_ok=True)
 
 
-def write_text(path: Path, text: str) -> None:
+def write_bytes(path: Path, content: bytes) -> None:
+    """Write `content`, compressed if `path` ends in .gz."""
     with replacing(path) as scratch:
-        scratch.write_text(text, encoding="utf-8", newline="\n")
+        scratch.write_bytes(gzip.compress(content, mtime=0) if path.suffix == ".gz" else content)
+
+
+def write_text(path: Path, text: str) -> None:
+    write_bytes(path, text.encode())
+
+
+def csv_text(table: pd.DataFrame, digits: int = 6) -> str:
+    """Numbers keep `digits` significant digits, and formula-like text gets an apostrophe."""
+    inert = table.replace(_FORMULA_START, "'", regex=True)
+    return inert.to_csv(index=False, float_format=f"%.{digits}g", lineterminator="\n")
 
 
 def write_csv(path: Path, table: pd.DataFrame, digits: int = 6) -> None:
-    """Write `table` with `digits` significant digits, and an apostrophe before formula-like text."""
-    inert = table.replace(_FORMULA_START, "'", regex=True)
-    write_text(path, inert.to_csv(index=False, float_format=f"%.{digits}g", lineterminator="\n"))
+    write_text(path, csv_text(table, digits))

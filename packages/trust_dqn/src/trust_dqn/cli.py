@@ -1,0 +1,65 @@
+"""The `trust-dqn` command. Heavy imports wait until a command needs them."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from fedcore.cli import Settings, new_app, reporting_errors, training_command
+from trust_dqn.config import Config
+
+# The paper's Table 6.
+_ABLATION_SEEDS = "42,64,128,200,256"
+_COMPARISON_SEEDS = "42-46"
+
+app = new_app("Defend federated image training with a trust-aware DQN aggregator.")
+
+
+def _start(configs: list[Config], out: Path, **execution: Any) -> None:
+    from fedcore.report import print_report
+    from trust_dqn.figures import comparison, draw
+    from trust_dqn.study import sweep
+
+    results = sweep(configs, out, **execution)
+    print_report(comparison(results), [*results.paths, *draw(out)])
+
+
+def _cross_controllers(given: Settings) -> Settings:
+    if given.keys() & {"defense", "controller"}:
+        return given
+    return {"controller": "dqn,linear-q,policy-gradient,random", **given}
+
+
+def _add_command(name: str, summary: str, **shape: Any) -> None:
+    command = training_command(Config, _start, out=f"results/trust-dqn-{name}", **shape)
+    app.command(name, help=summary)(command)
+
+
+_add_command("run", "Train once.")
+_add_command(
+    "ablate",
+    "Signal budgets x seeds. A comma list on any option adds an axis.",
+    axes={"signals": "full,no-validation,directional", "seed": _ABLATION_SEEDS},
+)
+_add_command(
+    "compare",
+    "Controllers or defenses x seeds. All controllers, unless --defense or --controller is given.",
+    axes={"seed": _COMPARISON_SEEDS},
+    complete=_cross_controllers,
+)
+_add_command(
+    "sweep",
+    "Dirichlet alpha x seeds. A comma list on any option adds an axis.",
+    axes={"alpha": "0.1,0.2,0.3,0.4,0.5,0.6,0.7,0.8,0.9,1,5", "seed": _COMPARISON_SEEDS},
+)
+
+
+@app.command()
+def plot(folder: Annotated[Path, typer.Argument(metavar="DIR")]) -> None:
+    """Redraw the table and figures of a results folder from its CSVs."""
+    from fedcore.report import print_report
+    from fedcore.results import Results
+    from trust_dqn.figures import comparison, draw
+
+    with reporting_errors():
+        print_report(comparison(Results(folder)), draw(folder))
