@@ -36,3 +36,11 @@ def one_thread() -> Iterator[None]:
         yield
     finally:
         torch.set_num_threads(before)
+
+
+def keep_freed_memory() -> None:
+    """Stop the C library from unmapping activations after each step, only to fault them in again.
+
+    glibc keeps blocks up to the largest size that has been freed, as far as 32 MB.
+    """
+    torch.empty(31 * 2**20, dtype=torch.uint8)

@@ -12,7 +12,7 @@ from typing import Any, Generic, TypeVar
 
 from fedcore.cli import printable
 from fedcore.config import RunConfig
-from fedcore.devices import one_thread
+from fedcore.devices import keep_freed_memory, one_thread
 from fedcore.errors import InputError, RunError
 from fedcore.progress import RoundCounter, count_rounds, round_counter
 from fedcore.results import Results
@@ -145,6 +145,7 @@ def _train_and_record(
     train: Train[ConfigT], batch: Batch[ConfigT], resources: Resources
 ) -> _Finished:
     started = time.perf_counter()
+    keep_freed_memory()
     with one_thread():
         results = train(batch, resources)
     shared = {

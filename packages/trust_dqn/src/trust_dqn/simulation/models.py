@@ -8,6 +8,19 @@ from torch import Tensor, nn
 from fedcore.seeding import numpy_stream
 from trust_dqn.config import IMAGE_SIZE
 
+_SAME_SIZE_INTEGER = {2: torch.int16, 4: torch.int32, 8: torch.int64}
+
+
+def relu_pool(features: Tensor) -> Tensor:
+    """ReLU and 2x2 max pooling. Pooling goes first, which leaves ReLU a quarter of the work."""
+    if features.requires_grad:
+        return nn.functional.max_pool2d(features, 2).relu()
+    # Prediction needs no indices. Read as integers, which compare faster, positive floats keep
+    # their order and negative ones stay below zero.
+    bits = features.view(_SAME_SIZE_INTEGER[features.itemsize])
+    bits = torch.maximum(bits[:, :, 0::2], bits[:, :, 1::2])
+    return torch.maximum(bits[..., 0::2], bits[..., 1::2]).clamp_min_(0).view(features.dtype)
+
 
 class CNN(nn.Module):
     """The paper's network: 545,098 parameters for ten classes."""
@@ -20,9 +33,7 @@ class CNN(nn.Module):
         self.output = nn.Linear(128, classes)
 
     def forward(self, images: Tensor) -> Tensor:
-        # Pooling commutes with ReLU, and leaves it a quarter of the work.
-        features = nn.functional.max_pool2d(self.conv1(images), 2).relu()
-        features = nn.functional.max_pool2d(self.conv2(features), 2).relu()
+        features = relu_pool(self.conv2(relu_pool(self.conv1(images))))
         # Channels are last in memory, so flattening in that order copies nothing.
         hidden = self.dense(features.permute(0, 2, 3, 1).flatten(1)).relu()
         logits: Tensor = self.output(hidden)
