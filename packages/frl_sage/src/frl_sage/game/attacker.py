@@ -4,7 +4,7 @@ import numpy as np
 
 from fedcore.errors import InputError
 from frl_sage.game.effort import Effort
-from frl_sage.game.knapsack import Knapsack
+from frl_sage.game.knapsack import Knapsack, pack_greedily
 from frl_sage.game.model import Game, Outcome
 from frl_sage.game.numerics import (
     TOLERANCE,
@@ -12,8 +12,6 @@ from frl_sage.game.numerics import (
     Indices,
     Mask,
     denoised,
-    densest_first,
-    fill,
     padded,
 )
 
@@ -48,8 +46,8 @@ class Attacker:
         if self.game.single_target:
             hit, exact = self.targets[exposed][:1], True
         else:
-            packing = self.knapsack.solve(exposed[None], effort, trace=True)
-            hit, exact = self.targets[packing.chosen[0]], bool(packing.exact[0])
+            chosen, exact = self.knapsack.choose(effort, exposed)
+            hit = self.targets[chosen]
         attacked = np.zeros_like(defended)
         attacked[hit] = True
         damage = float(self.game.damage_weight[attacked].sum())
@@ -64,18 +62,27 @@ class Attacker:
             exact=exact,
         )
 
-    def losses(self, defenses: Mask, effort: Effort) -> tuple[Floats, Mask]:
-        """The defender's loss for each row of [defenses, clients], and whether it is exact."""
+    def losses(
+        self, defenses: Mask, effort: Effort, enough: Floats | None = None
+    ) -> tuple[Floats, Mask]:
+        """The defender's loss for each row of [defenses, clients], and whether it is exact.
+
+        A defense is dropped, with an infinite loss, as soon as the attacker gains `enough`.
+        """
         exposed = ~defenses[:, self.targets]
+        enough = np.full(len(defenses), np.inf) if enough is None else enough
         if self.game.single_target:
             hit = exposed & (np.cumsum(exposed, axis=1) == 1)
             gain, spent = hit @ self.knapsack.value, hit @ self.knapsack.cost
             exact = np.ones(len(defenses), dtype=bool)
         else:
-            packings = self.knapsack.solve(exposed, effort)
+            packings = self.knapsack.totals(exposed, effort, enough)
             gain, spent, exact = packings.value, packings.cost, packings.exact
-        loss = defenses @ self.game.defense_cost + gain
-        return (loss + spent if self.game.objective == "damage" else loss), exact
+        charged = gain + spent if self.game.objective == "damage" else gain
+        dropped = gain >= enough
+        return np.where(
+            dropped, np.inf, defenses @ self.game.defense_cost + charged
+        ), exact | dropped
 
 
 def play(game: Game, defended: Mask) -> Outcome:
@@ -86,15 +93,12 @@ def play(game: Game, defended: Mask) -> Outcome:
 def greedy_attack(game: Game, defended: Mask) -> Mask:
     """Targets by gain per cost, or the best single one: at least half of the best gain."""
     defended = _checked_defense(game, defended)
-    ranked = ranked_targets(game)
-    single = np.zeros_like(defended)
-    single[ranked[~defended[ranked]][:1]] = True
     if game.single_target:
-        return single
-    order = densest_first(game.net_value, game.attack_cost)
-    order = order[np.isin(order, ranked) & ~defended[order]]
-    packed = fill(order, game.attack_cost, game.attack_budget)
-    return packed if game.net_value @ packed >= game.net_value @ single else single
+        return play(game, defended).attacked
+    hit = np.setdiff1d(targets(game), np.flatnonzero(defended))
+    attacked = np.zeros_like(defended)
+    attacked[hit] = pack_greedily(game.net_value[hit], game.attack_cost[hit], game.attack_budget)
+    return attacked
 
 
 def _checked_defense(game: Game, defended: Mask) -> Mask:

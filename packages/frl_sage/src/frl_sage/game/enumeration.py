@@ -4,12 +4,13 @@ import numpy as np
 
 from fedcore.errors import InputError
 from frl_sage.game.attacker import Attacker
-from frl_sage.game.effort import Effort
+from frl_sage.game.effort import Effort, ExhaustedError
 from frl_sage.game.model import Game
-from frl_sage.game.numerics import TOLERANCE, Mask, padded
+from frl_sage.game.numerics import Mask, first_lowest, padded
 
 MAX_DEFENSES = 2**20
 _MAX_FLAGS = 2**27
+_MAX_WORK = 10**9
 _BATCH = 1024
 
 
@@ -36,6 +37,10 @@ def enumeration(game: Game) -> Mask:
     defenses = affordable_defenses(attacker, MAX_DEFENSES)
     if defenses is None:
         raise InputError("this game has too many defenses to enumerate: use stackelberg")
-    batches = np.split(defenses, range(_BATCH, len(defenses), _BATCH))
-    loss = np.concatenate([attacker.losses(batch, Effort())[0] for batch in batches])
-    return np.array(defenses[np.argmax(loss <= loss.min() * (1 + TOLERANCE))])
+    effort, losses = Effort(work=_MAX_WORK), []
+    try:
+        for batch in np.split(defenses, range(_BATCH, len(defenses), _BATCH)):
+            losses.append(attacker.losses(batch, effort)[0])
+    except ExhaustedError:
+        raise InputError("this game is too hard to enumerate: use stackelberg") from None
+    return np.array(defenses[first_lowest(np.concatenate(losses))])

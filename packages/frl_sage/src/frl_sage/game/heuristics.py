@@ -5,12 +5,14 @@ import numpy as np
 from fedcore.errors import InputError
 from frl_sage.game.attacker import targets
 from frl_sage.game.effort import Effort
-from frl_sage.game.knapsack import Knapsack
+from frl_sage.game.knapsack import Knapsack, pack_greedily
 from frl_sage.game.model import Game
 from frl_sage.game.numerics import Floats, Mask, densest_first, fill, padded
 
 SLSQP_MAX_CLIENTS = 500
 """Each SLSQP step takes cubic time in the number of clients."""
+
+_EXACT_ORACLE_TARGETS = 30  # Algorithm 1 turns greedy above a threshold that it leaves open.
 
 
 def none(game: Game) -> Mask:
@@ -63,9 +65,11 @@ def _relaxed_protection(game: Game) -> Floats:
         hit = candidates[left[candidates] > 0]
         if game.single_target:
             hit = hit[np.argsort(-left[hit], kind="stable")[:1]]
-        else:
+        elif len(candidates) <= _EXACT_ORACLE_TARGETS:
             knapsack = Knapsack(left[hit], game.attack_cost[hit], game.attack_budget)
-            hit = hit[knapsack.solve(np.ones((1, len(hit)), bool), Effort(), trace=True).chosen[0]]
+            hit = hit[knapsack.choose(Effort())[0]]
+        else:
+            hit = hit[pack_greedily(left[hit], game.attack_cost[hit], game.attack_budget)]
         gradient = cost.copy()
         gradient[hit] -= value[hit]
         return float(cost @ protection + left[hit].sum()), gradient

@@ -13,21 +13,19 @@ from frl_sage.game.effort import STEP_OVERHEAD, Effort
 from frl_sage.game.numerics import (
     TOLERANCE,
     Floats,
-    Indices,
     Mask,
     common_step,
     densest_first,
-    density,
+    fill,
     padded,
     spendable,
 )
+from frl_sage.game.states import NODE, OWNER, RANK, ROOM, ROWS, VALUE, History, Preference, owners
 
 MAX_STATES = 2**19
 MAX_WORK = 2**24
-_RANKED_ITEMS = 52  # a float holds this many binary digits of a packing's rank
-
-# The rows of a list of states. ROOM is the capacity that is left, and may be negative for a while.
-_OWNER, _ROOM, _VALUE, _RANK, _NODE = range(5)
+_RANKED_ITEMS = 52  # A float holds this many binary digits of a packing's rank.
+_STEEP = 1e150  # Stands for an infinite slope, but gives no NaN when multiplied by zero.
 
 
 @dataclass(frozen=True)
@@ -37,8 +35,6 @@ class Packings:
     value: Floats
     cost: Floats
     exact: Mask
-    chosen: Mask
-    """[knapsacks, items]; empty unless it was asked for."""
 
 
 class Knapsack:
@@ -50,127 +46,133 @@ class Knapsack:
         self.capacity = padded(spendable(capacity, cost, self.step))
         self.order = densest_first(value, cost)
 
-    def solve(self, available: Mask, effort: Effort, *, trace: bool = False) -> Packings:
-        """Pack once for each row of `available` [knapsacks, items]."""
-        start, flips, price = self._start(available)
-        sign = np.where(start[flips], -1.0, 1.0)
-        regret = np.append(np.abs(self.value - price * self.cost)[flips], np.inf)
-        ratio = density(self.value[flips], self.cost[flips])
-        best_to_add = _from_here_on(np.maximum, np.where(sign > 0, ratio, 0), 0)
-        cheapest_to_drop = _from_here_on(np.minimum, np.where(sign < 0, ratio, 1e150), 1e150)
-        moves = np.zeros((len(flips), 5, 1))
-        moves[:, _ROOM, 0] = -sign * self.cost[flips]
-        moves[:, _VALUE, 0] = sign * self.value[flips]
-        moves[:, _RANK, 0] = sign * 0.5**flips
+    def totals(self, available: Mask, effort: Effort, enough: Floats) -> Packings:
+        """Pack once for each row of `available` [knapsacks, items], or stop at `enough` value."""
+        winners, exact = _Packer(self, available, effort).run(enough)
+        value, cost = winners[VALUE], self.capacity - winners[ROOM]
+        if len(available) > 1:
+            # What outgrew the limits together may stay within them in smaller parts.
+            for rows in filter(len, np.array_split(np.flatnonzero(~exact), 16)):
+                part = self.totals(available[rows], effort, enough[rows])
+                value[rows], cost[rows], exact[rows] = part.value, part.cost, part.exact
+        return Packings(value, cost, exact)
 
-        packed = available & start
-        states = np.zeros((5, len(available)))
-        states[_OWNER] = np.arange(len(available))
-        states[_ROOM] = self.capacity - packed @ self.cost
-        states[_VALUE] = packed @ self.value
-        tie = TOLERANCE * (available @ (self.value + self.cost))
-        best = np.zeros(len(available))
-        exact = np.ones(len(available), dtype=bool)
-        finished, history, work = [], _History(), 0
+    def choose(self, effort: Effort, available: Mask | None = None) -> tuple[Mask, bool]:
+        """The items of the best packing, and whether it is proved to be the best."""
+        available = np.ones(len(self.value), dtype=bool) if available is None else available
+        packer = _Packer(self, available[None], effort)
+        winners, exact = packer.run(np.array([np.inf]))
+        chosen = available & packer.start
+        chosen[packer.history.flips(int(winners[NODE, 0]))] ^= True
+        return chosen, bool(exact[0])
 
-        for step in range(len(flips) + 1):
-            owner, room, value = states[_OWNER].astype(np.intp), states[_ROOM], states[_VALUE]
-            effort.spend(len(owner))
+
+def pack_greedily(value: Floats, cost: Floats, capacity: float) -> Mask:
+    """Items by density, or the best single one: at least half of the best value."""
+    packed = fill(densest_first(value, cost), cost, capacity)
+    if padded(float(value @ packed)) >= value.max(initial=0):
+        return packed
+    return np.asarray(np.arange(len(value)) == value.argmax())
+
+
+class _Packer:
+    def __init__(self, knapsack: Knapsack, available: Mask, effort: Effort) -> None:
+        value, cost, order = knapsack.value, knapsack.cost, knapsack.order
+        self.knapsack, self.available, self.effort = knapsack, available, effort
+        self.alone = len(available) == 1
+        self.history = History()
+        self.preference = Preference(knapsack.capacity, TOLERANCE * (available @ (value + cost)))
+
+        # The earliest pivot of all, so that every knapsack starts from a packing that fits.
+        load = np.cumsum(available[:, order] * cost[order], axis=1)
+        pivot = int(np.sum(load.max(axis=0) <= knapsack.capacity))
+        self.price = value[order[pivot]] / cost[order[pivot]] if pivot < len(order) else 0.0
+        self.start = np.zeros(len(order), dtype=bool)
+        self.start[order[:pivot]] = True
+
+        regret = np.abs(value - self.price * cost)
+        regret[regret < TOLERANCE * value] = 0
+        flips = order[np.lexsort((np.abs(np.arange(len(order)) - pivot + 0.25), regret[order]))]
+        self.flips = flips = flips[available[:, flips].any(axis=0) & (cost[flips] > 0)]
+        self.regret = np.append(regret[flips], np.inf)
+
+        sign, ratio = np.where(self.start[flips], -1.0, 1.0), value[flips] / cost[flips]
+        self.best_to_add = _from_here_on(np.maximum, np.where(sign > 0, ratio, 0), 0)
+        self.cheapest_to_drop = _from_here_on(np.minimum, np.where(sign < 0, ratio, _STEEP), _STEEP)
+        self.moves = np.zeros((len(flips), len(ROWS), 1))
+        self.moves[:, ROOM, 0] = -sign * cost[flips]
+        self.moves[:, VALUE, 0] = sign * value[flips]
+        self.moves[:, RANK, 0] = sign * 0.5**flips
+
+    def run(self, enough: Floats) -> tuple[Floats, Mask]:
+        """Each knapsack's best state, and whether it is proved to be the best."""
+        count, packed = len(self.available), self.available & self.start
+        states = np.zeros((len(ROWS), count))
+        states[OWNER] = np.arange(count)
+        states[ROOM] = np.maximum(self.knapsack.capacity - packed @ self.knapsack.cost, 0)
+        states[VALUE] = packed @ self.knapsack.value
+        best, exact = np.zeros(count), np.ones(count, dtype=bool)
+        finished, work = [], 0
+
+        for step in range(len(self.flips) + 1):
+            owner, room, value = owners(states), states[ROOM], states[VALUE]
+            self.effort.spend(len(owner))
             work += len(owner) + STEP_OVERHEAD
             fits = room >= 0
             np.maximum.at(best, owner, value * fits)
-            needed = (best - tie)[owner]
-            slope = np.where(fits, best_to_add[step], cheapest_to_drop[step])
-            hope = value + np.minimum(slope * room, price * room - regret[step])
-            alive = hope >= needed
-            leading = fits & (value >= needed)
+            needed = (best - self.preference.tie)[owner]
+            slope = np.where(fits, self.best_to_add[step], self.cheapest_to_drop[step])
+            hope = value + np.minimum(slope * room, self.price * room - self.regret[step])
+            alive, leading = (hope >= needed) & (needed < enough[owner]), fits & (value >= needed)
             if step > _RANKED_ITEMS:
-                alive &= ~self._unbeatable(states, leading, hope - 2 * tie[owner], len(best))[owner]
-            if len(owner) > MAX_STATES or work > MAX_WORK:
+                alive &= ~self.preference.settled(states, leading, hope)[owner]
+            halfway = self.alone and len(owner) >= max(2 ** min(len(self.flips) - step, 30), 4096)
+            if halfway or len(owner) >= MAX_STATES or work > MAX_WORK:
                 exact[owner[alive]] = False
+                if self.alone and alive.any():
+                    joined, exact[0] = self._meet_in_the_middle(states, step, hope.max())
+                    finished.append(joined)
                 alive[:] = False
             finished.append(states[:, leading & ~alive])
             if not alive.any():
                 break
-            flipped = states[:, alive & available[owner, flips[step]]] + moves[step]
-            if trace:
-                flipped[_NODE] = history.record(flips[step], flipped[_NODE])
-            states = self._undominated(np.concatenate([states[:, alive], flipped], axis=1), tie)
+            states = self._flip(states.compress(alive, axis=1), step)
 
-        winners = self._winners(np.concatenate(finished, axis=1), best - tie)
-        chosen = packed ^ history.replay(winners[_NODE], len(start)) if trace else packed[:0]
-        return Packings(winners[_VALUE], self.capacity - winners[_ROOM], exact, chosen)
+        return self.preference.winners(np.concatenate(finished, axis=1)), exact
 
-    def _start(self, available: Mask) -> tuple[Mask, Indices, float]:
-        """The items before the pivot, the order of flips, and the pivot's density."""
-        order = self.order
-        load = np.cumsum(available[:, order] * self.cost[order], axis=1)
-        # The earliest pivot of all, so that every knapsack starts from a packing that fits.
-        pivot = int((load <= self.capacity).all(axis=0).sum())
-        price = self.value[order[pivot]] / self.cost[order[pivot]] if pivot < len(order) else 0.0
-        start = np.zeros(len(order), dtype=bool)
-        start[order[:pivot]] = True
-        regret = np.abs(self.value - price * self.cost)
-        regret[regret < TOLERANCE * self.value] = 0
-        flips = order[np.lexsort((np.abs(np.arange(len(order)) - pivot + 0.25), regret[order]))]
-        return start, flips[available.any(axis=0)[flips] & (self.cost[flips] > 0)], float(price)
+    def _flip(self, states: Floats, step: int) -> Floats:
+        item = self.flips[step]
+        if self.alone:
+            flipped = states + self.moves[step]
+            flipped[NODE] = self.history.record(item, states[NODE])
+        else:
+            flipped = states[:, self.available[owners(states), item]] + self.moves[step]
+        return self.preference.undominated(np.concatenate([states, flipped], axis=1))
 
-    def _cell(self, states: Floats) -> Floats:
-        """The room, on a grid so fine that only equal amounts share a cell."""
-        return np.asarray(np.rint(states[_ROOM] / (TOLERANCE * self.capacity or 1)))
+    def _meet_in_the_middle(self, first: Floats, step: int, hope: float) -> tuple[Floats, bool]:
+        """Finish a list that has grown too long with a second list, over the next items.
 
-    def _undominated(self, states: Floats, tie: Floats) -> Floats:
-        """Drop duplicates, and states that another beats in value with no less room."""
-        # Complex numbers compare by real part first, which keeps the knapsacks apart.
-        key = states[_OWNER] - 1j * self._cell(states)
-        order = np.argsort(key, kind="stable")
-        key, states = key[order], states.take(order, axis=1)
-        value, margin = states[_VALUE], tie[states[_OWNER].astype(np.intp)]
-        keep = value >= np.maximum.accumulate(states[_OWNER] + 1j * value).imag - margin
-        twin = np.flatnonzero(key[1:] == key[:-1])
-        if len(twin):
-            lead = value[twin + 1] - value[twin]
-            outranks = states[_RANK, twin + 1] > states[_RANK, twin]
-            second_wins = np.where(np.abs(lead) <= margin[twin], outranks, lead > 0)
-            keep[twin + ~second_wins] = False
-        return np.asarray(states.compress(keep, axis=1))
-
-    def _unbeatable(self, states: Floats, leading: Mask, hope: Floats, count: int) -> Mask:
-        """Which knapsacks hold a full packing whose value no state can exceed."""
-        full = leading & (states[_ROOM] <= 2 * TOLERANCE * self.capacity)
-        reached = np.full(count, -np.inf)
-        if not full.any():
-            return reached > 0
-        owner = states[_OWNER].astype(np.intp)
-        reached[owner[full]] = states[_VALUE, full]
-        return np.bincount(owner[hope > reached[owner]], minlength=count) == 0
-
-    def _winners(self, finished: Floats, needed: Floats) -> Floats:
-        states = finished[:, finished[_VALUE] >= needed[finished[_OWNER].astype(np.intp)]]
-        states = states[:, np.lexsort((-states[_RANK], self._cell(states), states[_OWNER]))]
-        return states[:, np.searchsorted(states[_OWNER], np.arange(len(needed)))]
-
-
-class _History:
-    """The tree of flips that led to each state. Node 0 is the start."""
-
-    def __init__(self) -> None:
-        self._steps: list[tuple[int, int, Indices]] = []
-        self._size = 1
-
-    def record(self, item: int, parents: Floats) -> Indices:
-        self._steps.append((item, self._size, parents.astype(np.intp)))
-        self._size += len(parents)
-        return np.arange(self._size - len(parents), self._size)
-
-    def replay(self, nodes: Floats, n_items: int) -> Mask:
-        flipped = np.zeros((len(nodes), n_items), dtype=bool)
-        for row, node in enumerate(nodes.astype(int).tolist()):
-            for item, first_node, parents in reversed(self._steps):
-                if node >= first_node:
-                    flipped[row, item] = True
-                    node = parents[node - first_node]
-        return flipped
+        Values that follow costs leave no state dominated. Two lists then cover twice the items of
+        one, and their pairs are so many that one of them tends to fill the knapsack.
+        """
+        second, work = np.zeros((len(ROWS), 1)), 0
+        while step < len(self.flips) and second.shape[1] < MAX_STATES and work < MAX_WORK / 4:
+            self.effort.spend(second.shape[1])
+            work += second.shape[1] + STEP_OVERHEAD
+            second, step = self._flip(second, step), step + 1
+        partner = np.searchsorted(-first[ROOM], second[ROOM], side="right") - 1
+        pairs = first[:, partner] + second
+        pairs[NODE] = np.arange(len(partner))
+        pairs = pairs[:, (partner >= 0) & (pairs[ROOM] >= 0) & (pairs[VALUE] >= 0)]
+        if not pairs.size:
+            return pairs, False
+        winner = self.preference.winners(pairs)
+        pair = int(winner[NODE, 0])
+        winner[NODE] = first[NODE, partner[pair]]
+        for item in self.history.flips(int(second[NODE, pair])):
+            winner[NODE] = self.history.record(item, winner[NODE])
+        shortfall = max(hope - winner[VALUE, 0], winner[ROOM, 0])
+        return winner, step == len(self.flips) or shortfall <= 2 * self.preference.tie[0]
 
 
 def _from_here_on(extreme: np.ufunc, numbers: Floats, last: float) -> Floats:

@@ -37,6 +37,10 @@ def densest_first(value: Floats, cost: Floats) -> Indices:
     return np.argsort(-denoised(density(value, cost)), kind="stable")
 
 
+def first_lowest(losses: Floats) -> int:
+    return int(np.argmax(losses <= losses.min() * (1 + 10 * TOLERANCE)))
+
+
 def fill(order: Indices, cost: Floats, budget: float) -> Mask:
     """Go through `order` and take whatever still fits."""
     taken = np.zeros(len(cost), dtype=bool)

@@ -5,20 +5,12 @@ from collections.abc import Callable
 import numpy as np
 
 from frl_sage.game import heuristics
-from frl_sage.game.attacker import Attacker, play
-from frl_sage.game.enumeration import affordable_defenses, enumeration
+from frl_sage.game.enumeration import enumeration
 from frl_sage.game.model import Game
 from frl_sage.game.numerics import Mask
+from frl_sage.game.solver import stackelberg
 
 Strategy = Callable[[Game, np.random.Generator], Mask]
-
-
-def stackelberg(game: Game) -> Mask:
-    """The optimum where few defenses are affordable, and else the best simple defense."""
-    if affordable_defenses(Attacker(game), 100_000) is not None:
-        return enumeration(game)
-    simple = (heuristics.none(game), heuristics.greedy(game), heuristics.highest_weight(game))
-    return min(simple, key=lambda defended: play(game, defended).loss)
 
 
 def paper_rule(game: Game) -> Callable[[Game], Mask]:

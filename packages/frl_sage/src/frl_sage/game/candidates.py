@@ -1,0 +1,80 @@
+"""The most promising defenses with a given pivot, each with a lower bound on its loss."""
+
+import numpy as np
+
+from frl_sage.game.effort import Effort
+from frl_sage.game.numerics import Floats, Indices, Mask
+from frl_sage.game.pivot import DISCOUNTS, LISTING_DISCOUNT, PivotCase
+from frl_sage.game.shortlist import Decision, shortlist
+
+_MAX_CHOICES = 2**25  # Candidates times decisions: this caps the memory.
+_PENALTY, _COST, _ROOM, _CHARGE, _SWAP_PENALTY = range(5)
+
+
+class Candidates:
+    """At most `width` defenses that might lose less than `target`.
+
+    `bounds` holds one bound for each, and `rest` a bound for all other defenses with this pivot.
+    """
+
+    def __init__(self, case: PivotCase, target: float, width: int, effort: Effort) -> None:
+        lineup, purchase = case.lineup, case.purchase
+        self._case = case
+        floor = case.linear_bound - float(case.shortfall[LISTING_DISCOUNT])
+        swap_penalty = np.where(case.swaps, case.penalty, 0)
+        uncharged = 1 - DISCOUNTS[LISTING_DISCOUNT]
+        penalty = case.penalty * np.where(case.swaps, uncharged, 1)
+        penalty[case.out_of_reach((target - floor) / uncharged)] = np.inf
+
+        order = np.argsort(penalty, kind="stable")
+        order = order[penalty[order] < target - floor]
+        free, fixed = np.split(order, [width // 2])
+        self._groups = self._twins(np.sort(free), penalty)
+        max_width = _MAX_CHOICES // max(len(self._groups), 32)
+        self.widest = width >= max_width
+        """Whether a wider list would take too much memory."""
+
+        sign = np.where(purchase.protected, -1, 1)
+        cost, charge = lineup.cost * case.before, lineup.charge * case.before
+        effects = np.stack([sign * penalty, lineup.defense_cost, cost, -charge, swap_penalty], 1)
+        options = [self._options(effects[group], group) for group in self._groups]
+        self._choices, reached = shortlist(
+            [Decision(option[:, _PENALTY], option[:, _COST]) for option in options],
+            budget=purchase.left,
+            price=purchase.price,
+            limit=target - floor,
+            width=min(width, max_width),
+            effort=effort,
+        )
+        reached = min(reached, float(penalty[fixed].min(initial=np.inf)))
+        self.rest = floor + reached if reached < target - floor else target
+
+        total = np.zeros((self._choices.shape[1], effects.shape[1]))
+        for option, chosen in zip(options, self._choices, strict=True):
+            effort.spend(len(chosen) // 8 - 500)
+            total += option.take(chosen, axis=0)
+        exposed = ~purchase.protected
+        linear = lineup.defense_cost @ purchase.protected + charge @ exposed
+        room = lineup.capacity - cost @ exposed + total[:, _ROOM]
+        top_up = case.top_up(room, total[:, _SWAP_PENALTY])
+        self.bounds: Floats = linear + total[:, _COST] + total[:, _CHARGE] + top_up
+
+    def defenses(self, which: Indices) -> Mask:
+        """[which, targets in the lineup]"""
+        protected = np.tile(self._case.purchase.protected, (len(which), 1))
+        for group, chosen in zip(self._groups, self._choices[:, which], strict=True):
+            protected[:, group] = np.arange(len(group)) < chosen[:, None]
+        return protected
+
+    def _twins(self, free: Indices, penalty: Floats) -> list[Indices]:
+        """Groups of equal targets, the most decided first. Only the count protected matters."""
+        groups = np.split(free, np.flatnonzero(np.diff(self._case.lineup.kind[free])) + 1)
+        return sorted(filter(len, groups), key=lambda group: -penalty[group].min())
+
+    def _options(self, effects: Floats, group: Indices) -> Floats:
+        """The effects of protecting the first 0, 1, 2, ... of a group, less the relaxed choice."""
+        relaxed = int(self._case.purchase.protected[group].sum())
+        options = np.zeros((len(group) + 1, effects.shape[1]))
+        options[relaxed + 1 :] = np.cumsum(effects[relaxed:], axis=0)
+        options[:relaxed] = -np.cumsum(effects[:relaxed][::-1], axis=0)[::-1]
+        return options
