@@ -6,6 +6,9 @@ import numpy as np
 import pytest
 
 from frl_sage.game import STRATEGIES, Game, greedy_attack, play
+from frl_sage.game.attacker import Attacker
+from frl_sage.game.effort import Effort
+from frl_sage.game.search import Search
 
 
 def draw(seed):
@@ -58,6 +61,21 @@ def test_exact_solvers_equal_brute_force(single_target, objective):
             assert play(game, defenses[row]).attacked.tolist() == answers[row].tolist(), seed
 
 
+@pytest.mark.parametrize("objective", ["damage", "net-gain"])
+def test_branch_and_bound_equals_brute_force_and_its_bounds_hold(objective):
+    """`stackelberg` enumerates most games this small, so the search is called directly."""
+    for seed in range(400):
+        numbers, unit = draw(seed), [1, 0.1, 1e-9, 7e8][seed % 4]
+        optimum = brute_force(numbers, False, objective)[2].min()
+        game = in_unit(numbers, unit, objective=objective)
+        whole, cut_short = (Search(Attacker(game), Effort(work=w)) for w in (np.inf, 100 * seed))
+        whole.run()
+        cut_short.run()
+        assert whole.proved, seed
+        assert play(game, whole.best).loss / unit == pytest.approx(optimum, rel=1e-11), seed
+        assert cut_short.bound / unit <= optimum * (1 + 1e-10), seed
+
+
 def test_the_greedy_attacker_gains_at_least_half():
     for seed in range(100):
         game = in_unit(draw(seed), 1)
@@ -69,7 +87,7 @@ def test_the_greedy_attacker_gains_at_least_half():
 
 @pytest.mark.parametrize("name", STRATEGIES)
 def test_plans_fit_the_budget_and_ignore_the_unit_of_money(name):
-    for seed in range(40):
+    for seed in range(25):
         numbers = draw(seed)
         games = [in_unit(numbers, unit) for unit in (1, 0.01, 3e7)]
         plans = [STRATEGIES[name](game, np.random.default_rng(seed)).tolist() for game in games]

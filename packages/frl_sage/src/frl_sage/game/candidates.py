@@ -26,10 +26,8 @@ class Candidates:
         penalty = case.penalty * np.where(case.swaps, uncharged, 1)
         penalty[case.out_of_reach((target - floor) / uncharged)] = np.inf
 
-        order = np.argsort(penalty, kind="stable")
-        order = order[penalty[order] < target - floor]
-        free, fixed = np.split(order, [width // 2])
-        self._groups = self._twins(np.sort(free), penalty)
+        limit = min(target - floor, self._penalty_cap(penalty, width))
+        self._groups = self._twins(np.flatnonzero(penalty < limit), penalty)
         max_width = _MAX_CHOICES // max(len(self._groups), 32)
         self.widest = width >= max_width
         """Whether a wider list would take too much memory."""
@@ -42,11 +40,10 @@ class Candidates:
             [Decision(option[:, _PENALTY], option[:, _COST]) for option in options],
             budget=purchase.left,
             price=purchase.price,
-            limit=target - floor,
+            limit=limit,
             width=min(width, max_width),
             effort=effort,
         )
-        reached = min(reached, float(penalty[fixed].min(initial=np.inf)))
         self.rest = floor + reached if reached < target - floor else target
 
         total = np.zeros((self._choices.shape[1], effects.shape[1]))
@@ -65,6 +62,15 @@ class Candidates:
         for group, chosen in zip(self._groups, self._choices[:, which], strict=True):
             protected[:, group] = np.arange(len(group)) < chosen[:, None]
         return protected
+
+    def _penalty_cap(self, penalty: Floats, width: int) -> float:
+        """A penalty that leaves enough free targets to fill a list of this width, and no more.
+
+        With `m` evenly spaced penalties, about `exp(sqrt(3 m))` sums stay below the largest.
+        """
+        distinct = np.unique(penalty.astype(np.float32))
+        count = int(1.5 * np.log2(width) ** 2)
+        return float(distinct[count]) if count < len(distinct) else np.inf
 
     def _twins(self, free: Indices, penalty: Floats) -> list[Indices]:
         """Groups of equal targets, the most decided first. Only the count protected matters."""

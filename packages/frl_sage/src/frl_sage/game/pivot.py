@@ -19,7 +19,7 @@ DISCOUNTS = np.array([0.25, 0.5, 1.0])
 """Shares of a swap target's penalty that the top-up table charges for protecting it."""
 LISTING_DISCOUNT = 1
 
-_MAX_SWAPS = 64
+_MAX_SWAPS, _COST_BANDS = 64, 16
 _BISECTIONS = 8
 
 
@@ -139,5 +139,14 @@ class PivotCase:
         cost = self.lineup.cost
         usable = ~self.purchase.protected & (cost > 0) & (cost <= 16 * cost[self.pivot])
         swaps = np.flatnonzero(usable & (self._regret <= max_regret))
-        nearest = np.argsort(self._regret[swaps], kind="stable")[:_MAX_SWAPS]
-        return np.sort(swaps[nearest])[::-1]
+        if len(swaps) > _MAX_SWAPS:
+            # Swaps fill the room only if their costs differ, so take the best from each band of
+            # costs on either side of the pivot, then the second best, and so on.
+            swaps = swaps[np.argsort(self._regret[swaps], kind="stable")]
+            band = np.ceil(_COST_BANDS * cost[swaps] / cost[swaps].max())
+            band = np.where(self.before[swaps], -band, band)
+            by_band = np.argsort(band, kind="stable")
+            turn = np.empty(len(swaps), dtype=np.intp)
+            turn[by_band] = np.arange(len(swaps)) - np.searchsorted(band[by_band], band[by_band])
+            swaps = swaps[np.argsort(turn, kind="stable")[:_MAX_SWAPS]]
+        return np.sort(swaps)[::-1]

@@ -9,7 +9,8 @@ from numpy.typing import NDArray
 from frl_sage.game.effort import Effort
 from frl_sage.game.numerics import Floats
 
-_MAX_FRONTIER = 1024
+_MIN_FRONTIER = 8192
+_MAX_FRONTIER_ENTRIES = 2**23  # Over all decisions: this caps the memory.
 
 
 @dataclass(frozen=True)
@@ -34,7 +35,8 @@ def shortlist(
     A choice scores its penalties plus `price` times the `budget` that it leaves unused. Choices
     that overspend, or score `limit` or more, are left out.
     """
-    frontiers = _frontiers(decisions, price, limit, effort)
+    size = min(max(_MIN_FRONTIER, width // 8), _MAX_FRONTIER_ENTRIES // max(len(decisions), 1))
+    frontiers = _frontiers(decisions, price, limit, size, effort)
     penalty, left, trail = np.zeros(1), np.array([budget]), []
     for decision, (later_cost, later_score) in zip(decisions, frontiers, strict=True):
         effort.spend(len(left) * len(decision.cost))
@@ -42,7 +44,7 @@ def shortlist(
         kept = np.flatnonzero(penalty < limit)
         left = (left - decision.cost[:, None]).ravel()
         best_completion = np.searchsorted(later_cost, left[kept], side="right")
-        score = penalty[kept] + price * left[kept] + later_score[best_completion]
+        score = penalty[kept] + np.maximum(price * left[kept] + later_score[best_completion], 0)
         promising = score < limit
         kept, score = kept[promising], score[promising]
         room_for = max(1, 2 * width // len(decision.cost))
@@ -60,7 +62,7 @@ def shortlist(
 
 
 def _frontiers(
-    decisions: Sequence[Decision], price: float, limit: float, effort: Effort
+    decisions: Sequence[Decision], price: float, limit: float, size: int, effort: Effort
 ) -> list[tuple[Floats, Floats]]:
     """After each decision: what the rest can cost, rising, and the best score up to each cost."""
     cost, score, frontiers = np.zeros(1), np.zeros(1), []
@@ -72,11 +74,11 @@ def _frontiers(
         order = np.flatnonzero(score + price * cost < limit)
         order = order[np.argsort(cost[order], kind="stable")]
         cost, score = cost[order], np.minimum.accumulate(score[order])
-        improves = np.diff(score, prepend=np.inf) < 0
+        improves = score < np.concatenate([[np.inf], score[:-1]])
         cost, score = cost[improves], score[improves]
-        if len(cost) > _MAX_FRONTIER:
+        if len(cost) > size:
             # Neighbors merge into one entry with the better of both, so the bound stays valid.
-            cell = np.floor((cost - cost[0]) / (cost[-1] - cost[0] or 1) * _MAX_FRONTIER)
+            cell = np.floor((cost - cost[0]) / (cost[-1] - cost[0] or 1) * size)
             starts = np.flatnonzero(np.diff(cell, prepend=-1))
             cost, score = cost[starts], np.minimum.reduceat(score, starts)
     return frontiers[::-1]

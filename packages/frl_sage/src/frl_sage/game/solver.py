@@ -20,7 +20,7 @@ TRAINING_WORK = 25_000_000
 MIN_SECONDS = 0.5
 """A search always gets this long: the heuristics that back up an unproved plan take longer."""
 
-_FEW_DEFENSES = 600  # Up to here, trying them all is quicker than bounding them.
+_FEW_DEFENSES = 2000  # Up to here, trying them all is quicker than bounding them.
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -87,7 +87,7 @@ def _search(game: Game, effort: Effort) -> tuple[Mask, float, bool]:
     defenses = affordable_defenses(attacker, _FEW_DEFENSES) if game.n_clients <= 40 else None
     if defenses is not None:
         with suppress(ExhaustedError):
-            loss, exact = attacker.losses(defenses, Effort(work=500 * _FEW_DEFENSES))
+            loss, exact = attacker.losses(defenses, Effort(work=200 * _FEW_DEFENSES))
             if exact.all():
                 return defenses[first_lowest(loss)], 0.0, True
     search = Search(attacker, effort)
