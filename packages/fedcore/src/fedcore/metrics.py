@@ -5,6 +5,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
+MIN_PAIRS = 5
+
 
 def roc_auc(labels: ArrayLike, scores: ArrayLike) -> float:
     """The chance that a positive outscores a negative, with ties counted half.
@@ -35,23 +37,32 @@ def calibration_error(labels: ArrayLike, probabilities: ArrayLike, bins: int = 1
     return float(np.abs(gaps).sum() / predicted.size)
 
 
-class Interval(NamedTuple):
+class Paired(NamedTuple):
+    """The mean difference, its interval, and the share of pairs that improved (ties count half)."""
+
     mean: float
     low: float
     high: float
+    improvement: float
 
 
-def paired_interval(differences: ArrayLike, confidence: float = 0.95) -> Interval:
-    """Student's interval for the mean of per-seed differences.
+def paired_comparison(differences: ArrayLike, confidence: float = 0.95) -> Paired:
+    """Summarize per-seed differences. Fewer than `MIN_PAIRS` get no interval.
 
-    Unlike a percentile bootstrap, it keeps its coverage with as few as five seeds.
+    A plain percentile bootstrap is too narrow for a few seeds, so its level is raised by as much
+    as Student's interval exceeds the normal one (Hesterberg's expanded percentile interval).
     """
-    from scipy.special import stdtrit  # Slow to import, and training never needs it.
+    from scipy import stats  # Slow to import, and training never needs it.
 
     values = np.asarray(differences, float)
-    mean = float(values.mean())
-    if values.size < 2:
-        return Interval(mean, np.nan, np.nan)
-    error = values.std(ddof=1) / np.sqrt(values.size)
-    radius = float(stdtrit(values.size - 1, (1 + confidence) / 2) * error)
-    return Interval(mean, mean - radius, mean + radius)
+    count, low, high = values.size, np.nan, np.nan
+    if count >= MIN_PAIRS:
+        reach = stats.t.ppf((1 + confidence) / 2, count - 1) * np.sqrt(count / (count - 1))
+        low, high = stats.bootstrap(
+            [values],
+            np.mean,
+            confidence_level=2 * stats.norm.cdf(reach) - 1,
+            method="percentile",
+            rng=np.random.default_rng(0),
+        ).confidence_interval
+    return Paired(*map(float, (values.mean(), low, high, (np.sign(values).mean() + 1) / 2)))

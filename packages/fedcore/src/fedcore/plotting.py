@@ -60,13 +60,16 @@ class Plotter:
         colors = self._colors(table[hue])
 
         def draw(axes: Axes, rows: pd.DataFrame) -> None:
-            for series, points in rows.groupby(hue, sort=False):
+            for place, (series, points) in enumerate(rows.groupby(hue, sort=False)):
                 values = points.groupby(x)[y]
                 mean, spread, color = values.mean(), values.std(), colors[str(series)]
-                axes.plot(mean, color=color, marker="o" if len(mean) <= 15 else "", markersize=4)
+                # Earlier lines are wider, so that they still show where a later one coincides.
+                width = 1.3 + 2.2 / 3**place if len(colors) > 1 else 1.8
+                marker = "o" if len(mean) < 12 else ""
+                axes.plot(mean, color=color, linewidth=width, marker=marker, markersize=2 + width)
                 low, high = (mean - spread).clip(points[y].min()), mean + spread
                 high = high.clip(upper=points[y].max())
-                axes.fill_between(mean.index, low, high, color=color, alpha=0.13, linewidth=0)
+                axes.fill_between(mean.index, low, high, color=color, alpha=0.1, linewidth=0)
             if pd.api.types.is_integer_dtype(rows[x]):
                 axes.xaxis.set_major_locator(MaxNLocator(6, integer=True, min_n_ticks=1))
             for letter in log:
@@ -84,12 +87,18 @@ class Plotter:
         *,
         x: str,
         y: str,
+        hue: str | None = None,
         panel: str | None = None,
         title: str = "Mean ± 1 standard deviation; each dot is a seed",
     ) -> list[Path]:
         """One row for each category in `y`: every observation of `x`, and their mean."""
         table = table.dropna(subset=[x]).astype({y: str})
-        colors = self._colors(table[y])
+        by_hue = self._colors(table[hue or y])
+        colors = {
+            category: color
+            for name, color in by_hue.items()
+            for category in table.loc[table[hue or y] == name, y].unique()
+        }
 
         def draw(axes: Axes, rows: pd.DataFrame) -> None:
             for place, (category, color) in enumerate(colors.items()):
@@ -100,7 +109,9 @@ class Plotter:
             axes.set_yticks(range(len(colors)), [textwrap.fill(text, 30) for text in colors])
             axes.set_ylim(len(colors) - 0.4, -0.6)
 
-        return self._figure(name, table, panel, draw, title)
+        return self._figure(
+            name, table, panel, draw, title, height=max(3.4, 0.24 * len(colors) + 1)
+        )
 
     def heatmap(
         self, name: str, table: pd.DataFrame, *, x: str, y: str, value: str, panel: str, title: str
@@ -146,6 +157,7 @@ class Plotter:
         legend: Mapping[str, str] | None = None,
         legend_column: str = "",
         share_y: bool = True,
+        height: float = 3.4,
     ) -> list[Path]:
         if table.empty:
             return []
@@ -153,13 +165,16 @@ class Plotter:
         columns = min(math.ceil(math.sqrt(len(panels))), _PANELS_PER_ROW)
         rows = math.ceil(len(panels) / columns)
         with mpl.rc_context(_STYLE):  # type: ignore[arg-type]
-            figure = Figure((4.8 * columns + 2, 3.4 * rows + 0.6), layout="constrained")
+            figure = Figure((4.8 * columns + 2, height * rows + 0.6), layout="constrained")
             for place, (heading, part) in enumerate(panels, 1):
                 first = figure.axes[0] if share_y and figure.axes else None
                 axes = figure.add_subplot(rows, columns, place, sharey=first)
                 draw(axes, part)
+                if share_y and (place - 1) % columns:
+                    axes.tick_params(labelleft=False)
+                    axes.set_ylabel("")
                 axes.set_title(textwrap.fill(str(heading), 50))
-            figure.suptitle(title, fontsize="medium")
+            figure.supxlabel(title, fontsize="small", color="0.35")
             if legend:
                 figure.legend(
                     [Line2D([], [], color=color, linewidth=2.5) for color in legend.values()],

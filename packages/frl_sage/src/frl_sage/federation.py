@@ -1,0 +1,87 @@
+"""One round of federated learning, for a batch of runs. Nothing in it waits for the host."""
+
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial
+
+import torch
+from torch import Tensor
+
+from fedcore.aggregation import is_finite
+from fedcore.devices import DTYPES
+from frl_sage.attacks import AttackFactory, Victims
+from frl_sage.config import Config
+from frl_sage.rl.adam import Adam
+from frl_sage.rl.envs import Task
+from frl_sage.rl.learners import LEARNERS, Experience
+from frl_sage.rl.rollout import Collector
+from frl_sage.rl.streams import Streams
+
+
+class Federation:
+    """`weights` is each run's global model, `[runs, parameters]`.
+
+    `dropped` counts each run's messages that were not finite.
+    """
+
+    def __init__(
+        self,
+        config: Config,
+        seeds: Sequence[int],
+        task: Task,
+        attack: AttackFactory,
+        aggregate: Callable[[Tensor], Tensor],
+    ) -> None:
+        streams = partial(Streams, seeds, device=config.device)
+        self._config, self._aggregate, self._shuffling = config, aggregate, streams("minibatches")
+        self._learner = LEARNERS[config.learner](config, task.spaces, DTYPES[config.precision])
+        self.architecture = self._learner.architecture
+        self._attack = attack(self.architecture, streams("attack"))
+        self._envs = task(
+            streams("starts"), config.clients, config.envs_per_client, config.physics_spread
+        )
+        self._collector = Collector(self._envs, self.architecture, streams("actions"))
+        starts = [self.architecture.initial_weights(seed) for seed in seeds]
+        self.weights = torch.stack(starts).to(config.device)
+        self.dropped = self.weights.new_zeros(len(seeds))
+        self._optimizer = Adam(self._copies() if config.sync == "weights" else self.weights)
+
+    def play_round(self, victims: Victims, lr: float) -> Tensor:
+        """Collect, learn and aggregate. Gives each run's mean return over finished episodes."""
+        config, attack, learner = self._config, self._attack, self._learner
+        tamper = partial(attack.actions, victims=victims)
+        rollout = self._collector.collect(self.weights, config.rollout_steps, tamper)
+        total, episodes = self._collector.finished_returns(rollout)
+        rollout = rollout._replace(rewards=attack.rewards(rollout.rewards, victims))
+        batches = learner.minibatches(learner.experience(self.weights, rollout), self._shuffling)
+        share = self._share_weights if config.sync == "weights" else self._share_gradients
+        share(batches, victims, lr)
+        return total / episodes
+
+    def close(self) -> None:
+        self._envs.close()
+
+    def _share_weights(self, batches: Iterable[Experience], victims: Victims, lr: float) -> None:
+        """Each client steps with its own optimizer, and the server aggregates the changes."""
+        local = self._copies()
+        for batch in batches:
+            self._optimizer.step(local, self._gradients(local, batch, victims), lr)
+        changes = local.unflatten(0, victims.mask.shape).sub_(self.weights[:, None])
+        self.weights += self._receive(changes, victims)
+
+    def _share_gradients(self, batches: Iterable[Experience], victims: Victims, lr: float) -> None:
+        """The server aggregates the clients' gradients and takes each step itself."""
+        for batch in batches:
+            gradients = self._gradients(self._copies(), batch, victims)
+            agreed = self._receive(gradients.unflatten(0, victims.mask.shape), victims)
+            self._optimizer.step(self.weights, agreed, lr)
+
+    def _copies(self) -> Tensor:
+        return self.weights.repeat_interleave(self._config.clients, 0)
+
+    def _gradients(self, weights: Tensor, batch: Experience, victims: Victims) -> Tensor:
+        return self._attack.gradients(self._learner.gradients(weights, batch), victims)
+
+    def _receive(self, messages: Tensor, victims: Victims) -> Tensor:
+        messages = self._attack.messages(messages, victims)
+        self.dropped += (~is_finite(messages)).sum(1)
+        return self._aggregate(messages)

@@ -1,0 +1,1 @@
+"""Batched environments, policies and learners. Features come before samples in every tensor."""
