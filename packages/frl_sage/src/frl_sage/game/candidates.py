@@ -3,8 +3,8 @@
 import numpy as np
 
 from frl_sage.game.effort import Effort
-from frl_sage.game.numerics import Floats, Indices, Mask
-from frl_sage.game.pivot import DISCOUNTS, LISTING_DISCOUNT, PivotCase
+from frl_sage.game.numerics import Floats, Indices, Mask, denoised
+from frl_sage.game.pivot import DISCOUNTS, PivotCase
 from frl_sage.game.shortlist import Decision, shortlist
 
 _MAX_CHOICES = 2**25  # Candidates times decisions: this caps the memory.
@@ -20,13 +20,9 @@ class Candidates:
     def __init__(self, case: PivotCase, target: float, width: int, effort: Effort) -> None:
         lineup, purchase = case.lineup, case.purchase
         self._case = case
-        floor = case.linear_bound - float(case.shortfall[LISTING_DISCOUNT])
+        floor, penalty = _linear_bound(case, target)
         swap_penalty = np.where(case.swaps, case.penalty, 0)
-        uncharged = 1 - DISCOUNTS[LISTING_DISCOUNT]
-        penalty = case.penalty * np.where(case.swaps, uncharged, 1)
-        penalty[case.out_of_reach((target - floor) / uncharged)] = np.inf
-
-        limit = min(target - floor, self._penalty_cap(penalty, width))
+        limit = min(target - floor, _penalty_cap(penalty, width))
         self._groups = self._twins(np.flatnonzero(penalty < limit), penalty)
         max_width = _MAX_CHOICES // max(len(self._groups), 32)
         self.widest = width >= max_width
@@ -63,15 +59,6 @@ class Candidates:
             protected[:, group] = np.arange(len(group)) < chosen[:, None]
         return protected
 
-    def _penalty_cap(self, penalty: Floats, width: int) -> float:
-        """A penalty that leaves enough free targets to fill a list of this width, and no more.
-
-        With `m` evenly spaced penalties, about `exp(sqrt(3 m))` sums stay below the largest.
-        """
-        distinct = np.unique(penalty.astype(np.float32))
-        count = int(1.5 * np.log2(width) ** 2)
-        return float(distinct[count]) if count < len(distinct) else np.inf
-
     def _twins(self, free: Indices, penalty: Floats) -> list[Indices]:
         """Groups of equal targets, the most decided first. Only the count protected matters."""
         groups = np.split(free, np.flatnonzero(np.diff(self._case.lineup.kind[free])) + 1)
@@ -84,3 +71,27 @@ class Candidates:
         options[relaxed + 1 :] = np.cumsum(effects[relaxed:], axis=0)
         options[:relaxed] = -np.cumsum(effects[:relaxed][::-1], axis=0)[::-1]
         return options
+
+
+def _linear_bound(case: PivotCase, target: float) -> tuple[float, Floats]:
+    """A floor on the loss, and what each departure from the relaxed defense adds to it.
+
+    A higher discount raises the floor, but leaves less penalty on the swap targets. We take the
+    one that leaves the fewest departures open.
+    """
+    floors, uncharged = case.linear_bound - case.shortfall[:-1], 1 - DISCOUNTS[:-1]
+    penalties = np.where(case.swaps, uncharged[:, None], 1) * case.penalty
+    slack = min(target, case.linear_bound + case.shortfall[0]) - floors[:, None]
+    best = np.maximum(1 - penalties / np.maximum(slack, 1e-150), 0).sum(axis=1).argmin()
+    floor, penalty = float(floors[best]), penalties[best]
+    return floor, np.where(case.out_of_reach((target - floor) / uncharged[best]), np.inf, penalty)
+
+
+def _penalty_cap(penalty: Floats, width: int) -> float:
+    """A penalty that leaves enough free targets to fill a list of this width, and no more.
+
+    With `m` evenly spaced penalties, about `exp(sqrt(3 m))` sums stay below the largest.
+    """
+    distinct = np.unique(denoised(penalty))
+    count = int(1.5 * np.log2(width) ** 2)
+    return float(distinct[count]) if count < len(distinct) else np.inf

@@ -15,9 +15,8 @@ from frl_sage.game.effort import Effort
 from frl_sage.game.numerics import TOLERANCE, Floats, Indices, Mask
 from frl_sage.game.relaxation import Lineup, Purchase
 
-DISCOUNTS = np.array([0.25, 0.5, 1.0])
+DISCOUNTS = np.array([0.25, 0.5, 0.75, 0.9, 1.0])
 """Shares of a swap target's penalty that the top-up table charges for protecting it."""
-LISTING_DISCOUNT = 1
 
 _MAX_SWAPS, _COST_BANDS = 64, 16
 _BISECTIONS = 8
@@ -45,7 +44,7 @@ class PivotCase:
     def narrow(self) -> None:
         """Keep only the swap targets that matter, which leaves the others their full penalty."""
         if not self._narrowed:
-            self._tabulate(float(self._max_regret(0)[LISTING_DISCOUNT]))
+            self._tabulate(float(np.median(self._max_regret(0))))
             self._narrowed = True
 
     def out_of_reach(self, swap_penalty: float) -> Mask:

@@ -33,11 +33,14 @@ class Lineup:
         defense_cost = game.defense_cost[attacker.targets]
         ratio = denoised(density(knapsack.value, knapsack.cost))
         order = np.lexsort((defense_cost, knapsack.value, knapsack.cost, -ratio))
+        self.charges_spending = game.objective == "damage"
+        # Protection can steer the attacker to more damage, but never to more net gain.
+        settled = (defense_cost == 0) & (not self.charges_spending)
+        self.always_protected, order = attacker.targets[settled], order[~settled[order]]
         self.clients, self.ratio = attacker.targets[order], ratio[order]
         self.value, self.cost = knapsack.value[order], knapsack.cost[order]
         self.capacity, self.step = knapsack.capacity, knapsack.step
 
-        self.charges_spending = game.objective == "damage"
         self.charge = self.value + self.cost if self.charges_spending else self.value
         self.defense_cost = defense_cost[order]
         self.affordable = self.defense_cost <= padded(game.defense_budget)

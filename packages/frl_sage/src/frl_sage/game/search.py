@@ -138,6 +138,7 @@ class Search:
         """Score defenses [defenses, targets in the lineup] against the exact attacker."""
         defenses = np.zeros((len(protected), len(self.best)), dtype=bool)
         defenses[:, self._lineup.clients] = protected
+        defenses[:, self._lineup.always_protected] = True
         loss, exact = self._attacker.losses(defenses, self._effort, enough)
         self._unresolved = min(self._unresolved, float(bounds[~exact].min(initial=np.inf)))
         if loss.min() < self._target:
