@@ -30,8 +30,8 @@ app = typer.Typer(add_completion=False, help=__doc__)
 
 
 @app.command()
-def solvers(clients: list[int], seeds: int = 10, first_seed: int = 0) -> None:
-    """Time and loss of every solver, on paper-style games of these sizes."""
+def solvers(clients: list[int], seeds: int = 10, first_seed: int = 0, others: bool = True) -> None:
+    """Time and loss of stackelberg and the other solvers, on paper-style games of these sizes."""
     STRATEGIES["slsqp"](paper_style_game(5, 0.2, 0), np.random.default_rng(0))  # Loads scipy.
     rows = []
     for size, share, seed in product(clients, SHARES, range(first_seed, first_seed + seeds)):
@@ -40,7 +40,7 @@ def solvers(clients: list[int], seeds: int = 10, first_seed: int = 0) -> None:
         key = {"clients": size, "defense_share": share, "seed": seed}
         proof = {"proved": int(plan.optimal), "gap": plan.gap, "peak_mb": peak_megabytes()}
         rows.append(key | {"solver": "stackelberg", "loss": plan.loss} | times | proof)
-        for name in [name for name in STRATEGIES if name != "stackelberg"]:
+        for name in [name for name in STRATEGIES if others and name != "stackelberg"]:
             with suppress(InputError):  # A game past the solver's limit leaves no row.
                 outcome, times = timed(partial(choose_and_play, name, game, seed))
                 rows.append(key | {"solver": name, "loss": outcome.loss} | times)

@@ -43,9 +43,15 @@ class PivotCase:
 
     def narrow(self) -> None:
         """Keep only the swap targets that matter, which leaves the others their full penalty."""
-        if not self._narrowed:
-            self._tabulate(float(np.median(self._max_regret(0))))
-            self._narrowed = True
+        if self._narrowed:
+            return
+        self._narrowed = True
+        widest, tolerable = float(self.lineup.charge[self.pivot]), 1.25 * self.shortfall[-1]
+        reach = float(np.median(self._max_regret(0)))
+        for max_regret in (reach, 2 * reach, 4 * reach, widest):
+            self._tabulate(min(max_regret, widest))
+            if self.shortfall[-1] <= tolerable or max_regret >= widest:
+                break
 
     def out_of_reach(self, swap_penalty: float) -> Mask:
         """Targets never worth protecting, since the attacker would pass them over anyway.
