@@ -185,7 +185,7 @@ def test_each_batched_client_takes_the_plain_learners_step(env, name):
     local = start.repeat(3, 1)
     optimizer = Adam(local)
     for batch in learner.minibatches(learner.experience(start, rollout), None):
-        optimizer.step(local, learner.gradients(local, batch), config.lr)
+        optimizer.step(local, learner.gradients(local, batch, torch.empty_like(local)), config.lr)
 
     for client in range(3):
         own = [column[0, ..., 2 * client : 2 * client + 2].permute(1, 2, 0) for column in rollout]

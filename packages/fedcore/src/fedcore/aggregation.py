@@ -3,7 +3,8 @@
 import torch
 from torch import Tensor
 
-_BLOCK = 32  # Clients cleaned at a time, so that all updates are never copied at once.
+# Updates are cleaned a block at a time, so that they are never all copied at once.
+_BLOCK_CLIENTS, _BLOCK_NUMBERS = 32, 2**22
 
 
 def is_finite(updates: Tensor) -> Tensor:
@@ -29,7 +30,8 @@ def fedavg(updates: Tensor, weights: Tensor | None = None) -> Tensor:
     if weights is not None:
         kept = kept * weights.to(updates.dtype)
     total = updates.new_zeros(*updates.shape[:-2], 1, updates.shape[-1])
-    blocks = zip(shares(kept).split(_BLOCK, -1), updates.split(_BLOCK, -2), strict=True)
+    size = max(1, min(_BLOCK_CLIENTS, _BLOCK_NUMBERS // updates.shape[-1]))
+    blocks = zip(shares(kept).split(size, -1), updates.split(size, -2), strict=True)
     for share, block in blocks:
         total += share.unsqueeze(-2) @ block.nan_to_num()
     return total.squeeze(-2)

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TypeVar
 
+import numpy as np
 import torch
 
 from fedcore.config import RunConfig
@@ -36,6 +37,13 @@ def one_thread() -> Iterator[None]:
         yield
     finally:
         torch.set_num_threads(before)
+
+
+def large_empty(shape: tuple[int, ...], device: str) -> torch.Tensor:
+    """Uninitialized float32. NumPy asks for huge pages, which are far cheaper to touch first."""
+    if device == "cpu":
+        return torch.from_numpy(np.empty(shape, np.float32))
+    return torch.empty(shape, device=device)
 
 
 def keep_freed_memory() -> None:

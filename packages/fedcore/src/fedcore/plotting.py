@@ -7,9 +7,8 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-import matplotlib as mpl
 import pandas as pd
-import seaborn as sns
+from matplotlib import style
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
@@ -21,11 +20,15 @@ _PALETTE = (
     "#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#8c564b", "#d62728", "#222222",
     "#7b3fbf", "#8a8a8a", "#a6a600", "#003f6b", "#ff7f6e", "#00c2b8", "#7a0045", "#4d6b00",
 )  # fmt: skip
-_STYLE = {
-    **sns.axes_style("whitegrid"),
-    **sns.plotting_context("notebook", font_scale=0.9),
-    "text.parse_math": False,  # A user's "$" stays text.
-}
+_STYLE = [
+    "default",
+    "seaborn-v0_8-whitegrid",
+    {
+        "font.family": "DejaVu Sans",
+        "grid.color": "0.9",
+        "text.parse_math": False,  # A user's "$" stays text.
+    },
+]
 _PANELS_PER_ROW = 4
 
 
@@ -120,9 +123,14 @@ class Plotter:
 
         def draw(axes: Axes, rows: pd.DataFrame) -> None:
             cells = rows.pivot_table(value, index=y, columns=x)
-            bar = {"label": self.labels.get(value, value)}
-            sns.heatmap(cells, vmin=0, vmax=1, cmap="mako", cbar_kws=bar, rasterized=True, ax=axes)
-            axes.tick_params(labelrotation=0)
+            image = axes.pcolormesh(
+                cells.columns, cells.index, cells, vmin=0, vmax=1, cmap="viridis", rasterized=True
+            )
+            axes.figure.colorbar(image, ax=axes, label=self.labels.get(value, value))
+            axes.grid(False)
+            axes.invert_yaxis()
+            for axis in (axes.xaxis, axes.yaxis):
+                axis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
             self._label(axes, x, y)
 
         return self._figure(name, table.dropna(subset=[value]), panel, draw, title, share_y=False)
@@ -164,7 +172,7 @@ class Plotter:
         panels = list(table.groupby(panel, sort=False)) if panel else [("", table)]
         columns = min(math.ceil(math.sqrt(len(panels))), _PANELS_PER_ROW)
         rows = math.ceil(len(panels) / columns)
-        with mpl.rc_context(_STYLE):  # type: ignore[arg-type]
+        with style.context(_STYLE):  # type: ignore[arg-type]
             figure = Figure((4.8 * columns + 2, height * rows + 0.6), layout="constrained")
             for place, (heading, part) in enumerate(panels, 1):
                 first = figure.axes[0] if share_y and figure.axes else None

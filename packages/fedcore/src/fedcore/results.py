@@ -58,10 +58,12 @@ class Results:
         """The factors in which the runs differ."""
         return [factor for factor in self.factors if self.summary[factor].nunique() > 1]
 
-    def require(self, column: str, tool: str) -> None:
-        """Refuse a folder whose summary lacks a column that `tool` always writes."""
-        if column not in self.summary:
-            raise InputError(f"{self.folder} holds no {tool} results: no {column!r} column.")
+    def require(self, tool: str, *columns: str) -> None:
+        """Refuse a folder whose summary is empty, or lacks columns that `tool` always writes."""
+        missing = [column for column in ("seed", *columns) if column not in self.summary]
+        if missing or self.summary.empty:
+            lack = f"no column {missing[0]!r}" if missing else "no rows"
+            raise InputError(f"{self.folder} holds no {tool} results: its summary has {lack}.")
 
     def _read(self, name: str) -> pd.DataFrame:
         path = table_path(self.folder, name)

@@ -115,6 +115,11 @@ class Store:
             raise InputError(f"{self._manifest} has the newer format {version}. Upgrade {tool}.")
         if tool != self.tool:
             raise InputError(f"{self.folder} holds {tool} results. Choose another --out.")
+        for path in (table_path(self.folder, table) for table in ("rounds", "summary")):
+            if runs and not path.exists():
+                raise InputError(
+                    f"{path} is gone, but runs.json lists runs. Restore it or use another --out."
+                )
         return dict(runs)
 
     def _write_manifest(self, runs: dict[str, Record]) -> None:

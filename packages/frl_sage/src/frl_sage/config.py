@@ -15,7 +15,7 @@ MAX_CLIENTS = 10_000
 
 # Where the defaults of the fields, which suit PPO on CartPole, are replaced.
 _LEARNER_DEFAULTS: dict[str, dict[str, float]] = {
-    "reinforce": {"epochs": 1, "minibatches": 1, "rollout_steps": 128, "lr": 0.01},
+    "reinforce": {"epochs": 1, "minibatches": 1, "rollout_steps": 128, "lr": 0.005},
 }
 _ENV_DEFAULTS: dict[str, dict[str, float]] = {
     "CartPole-v1": {},
@@ -39,6 +39,7 @@ _ENV_DEFAULTS: dict[str, dict[str, float]] = {
         "reward_scale": 0.1,
     },
 }
+TUNED = {name for table in (*_LEARNER_DEFAULTS.values(), *_ENV_DEFAULTS.values()) for name in table}
 
 
 class GameSettings(BaseModel):

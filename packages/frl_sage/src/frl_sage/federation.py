@@ -43,7 +43,10 @@ class Federation:
         starts = [self.architecture.initial_weights(seed) for seed in seeds]
         self.weights = torch.stack(starts).to(config.device)
         self.dropped = self.weights.new_zeros(len(seeds))
-        self._optimizer = Adam(self._copies() if config.sync == "weights" else self.weights)
+        # Kept between rounds: for thousands of clients, fresh memory costs more than the step.
+        self._local = self.weights.new_empty(len(seeds) * config.clients, self.weights.shape[1])
+        self._slopes = torch.empty_like(self._local)
+        self._optimizer = Adam(self._local if config.sync == "weights" else self.weights)
 
     def play_round(self, victims: Victims, lr: float) -> Tensor:
         """Collect, learn and aggregate. Gives each run's mean return over finished episodes."""
@@ -76,10 +79,13 @@ class Federation:
             self._optimizer.step(self.weights, agreed, lr)
 
     def _copies(self) -> Tensor:
-        return self.weights.repeat_interleave(self._config.clients, 0)
+        self._local.unflatten(0, (len(self.weights), -1)).copy_(self.weights[:, None])
+        return self._local
 
     def _gradients(self, weights: Tensor, batch: Experience, victims: Victims) -> Tensor:
-        return self._attack.gradients(self._learner.gradients(weights, batch), victims)
+        return self._attack.gradients(
+            self._learner.gradients(weights, batch, self._slopes), victims
+        )
 
     def _receive(self, messages: Tensor, victims: Victims) -> Tensor:
         messages = self._attack.messages(messages, victims)

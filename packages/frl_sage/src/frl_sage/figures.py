@@ -7,6 +7,7 @@ import pandas as pd
 from fedcore.plotting import Plotter
 from fedcore.report import summarize
 from fedcore.results import Results, describe
+from frl_sage.config import TUNED
 
 _LABELS = {
     "env_steps": "Environment steps per client",
@@ -45,30 +46,31 @@ _TRENDS = (
     "physics_spread",
 )
 _MOST_PANELS = 12
+_FORMATS = {"final_return": ".0f", "mean_return": ".0f", "damage": ".1f", "defender_utility": ".1f"}
 
 
 def label_runs(results: Results, apart_from: str = "") -> pd.DataFrame:
     """The summary, with each run's `method` and the `condition` that it shares with others."""
-    results.require("mean_return", "frl-sage")
+    results.require("frl-sage", "scenario", "strategy", *_FORMATS)
     order = {name: place for place, name in enumerate(STRATEGY_ORDER)}
     runs = results.summary.astype({"strategy": str})
     method = runs["strategy"]
     if "aggregator" in results.varying:
         method = method.where(runs["aggregator"] == "fedavg", method + " + " + runs["aggregator"])
-    apart = ("scenario", "strategy", "aggregator", apart_from)
-    rest = describe(runs, [name for name in results.varying if name not in apart])
-    runs = runs.assign(method=method, condition=(runs["scenario"] + ", " + rest).str.strip(", "))
+    apart: tuple[str, ...] = ("scenario", "strategy", "aggregator", apart_from)
+    if tasks := [name for name in ("env", "learner") if name in results.varying]:
+        # A default that merely follows from the task would only lengthen the label.
+        by_task = runs.groupby(tasks)
+        apart += tuple(n for n in TUNED & {*results.varying} if by_task[n].nunique().max() == 1)
+    condition = describe(runs, [name for name in results.varying if name not in apart])
+    if "scenario" in results.varying or condition.eq("").all():
+        condition = (runs["scenario"] + ", " + condition).str.strip(", ")
+    runs = runs.assign(method=method, condition=condition)
     return runs.sort_values("strategy", key=lambda names: names.map(order), kind="stable")
 
 
 def comparison(results: Results) -> pd.DataFrame:
-    formats = {
-        "final_return": ".0f",
-        "mean_return": ".0f",
-        "damage": ".1f",
-        "defender_utility": ".1f",
-    }
-    return summarize(label_runs(results), formats, "mean_return", baseline="none")
+    return summarize(label_runs(results), _FORMATS, "mean_return", baseline="none")
 
 
 def draw(folder: Path | str) -> list[Path]:

@@ -15,6 +15,7 @@ from fedcore.store import RunResult, Store
 from fedcore.sweep import Batch, Resources, Run, run_sweep
 from frl_sage.config import Config, GameSettings
 from frl_sage.extensions import Extensions
+from frl_sage.game.heuristics import SLSQP_MAX_CLIENTS
 from frl_sage.rl.envs import TENSOR_TASKS, Task, find_task
 from frl_sage.rl.learners import LEARNERS
 from frl_sage.rl.network import Architecture
@@ -59,6 +60,10 @@ def _check(config: Config, task: Task, own: Extensions) -> None:
     own.strategy(config)
     own.attack(config)
     own.aggregator(config)
+    if config.strategy in ("slsqp", "paper") and config.clients > SLSQP_MAX_CLIENTS:
+        raise InputError(
+            f"slsqp takes at most {SLSQP_MAX_CLIENTS} clients. Give a --strategy without it."
+        )
     if config.physics_spread and config.env not in TENSOR_TASKS:
         raise InputError(f"--physics-spread works only with --env {', '.join(TENSOR_TASKS)}.")
     if config.clients * config.rounds > MAX_CLIENT_ROWS:

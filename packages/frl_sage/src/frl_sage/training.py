@@ -72,6 +72,10 @@ def train(
             result.warnings.append(
                 f"{dropped} update(s) diverged to NaN or infinity and were dropped."
             )
+        if not all(play.outcome.exact for play in plays[run]):
+            result.warnings.append(
+                "the attacker's knapsack was too hard: it made the best attack found."
+            )
         results.append(result)
     return results
 

@@ -35,11 +35,12 @@ _METHODS = (
 _IN_METHOD_NAME = ("defense", "controller", "signals", "learning")
 _HEADLINE = ("accuracy", "asr", "asr_all", "roc_auc")
 _MOST_CLIENT_LINES = 16
+_FORMATS = {"accuracy": ".1%", "asr": ".1%", "asr_all": ".1%", "roc_auc": ".2f", "ece": ".2f"}
 
 
 def label_runs(results: Results, apart_from: str = "") -> pd.DataFrame:
     """The summary, with each run's `method` and the `condition` that it shares with others."""
-    results.require("asr_all", "trust-dqn")
+    results.require("trust-dqn", *_IN_METHOD_NAME, *_FORMATS)
     runs = results.summary
     varying = [name for name in results.varying if name not in (*_IN_METHOD_NAME, apart_from)]
     tuning = describe(runs, [name for name in varying if name in TRUST_ONLY])
@@ -53,11 +54,7 @@ def label_runs(results: Results, apart_from: str = "") -> pd.DataFrame:
 
 
 def comparison(results: Results) -> pd.DataFrame:
-    formats = dict.fromkeys(("accuracy", "asr", "asr_all"), ".1%") | {
-        "roc_auc": ".2f",
-        "ece": ".2f",
-    }
-    return summarize(label_runs(results), formats, "asr", baseline="fedavg")
+    return summarize(label_runs(results), _FORMATS, "asr", baseline="fedavg")
 
 
 def draw(folder: Path | str) -> list[Path]:

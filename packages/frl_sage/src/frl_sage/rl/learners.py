@@ -75,9 +75,8 @@ class Learner(ABC):
                 columns = (c.gather(2, part.expand(-1, c.shape[1], -1)) for c in experience)
                 yield _normalized(Experience(*columns))
 
-    def gradients(self, weights: Tensor, batch: Experience) -> Tensor:
-        """Each client's clipped gradient at its row of `[runs * clients, parameters]`."""
-        gradients = weights.new_empty(weights.shape)
+    def gradients(self, weights: Tensor, batch: Experience, gradients: Tensor) -> Tensor:
+        """Fill `gradients` with each client's, clipped, at `[runs * clients, parameters]`."""
         size = _ACTIVATIONS_PER_BLOCK // (batch.advantages.shape[2] * self.settings.hidden)
         blocks = (cache_sized(tensor, 0, size) for tensor in (gradients, weights, *batch))
         for out, block, *columns in zip(*blocks, strict=True):

@@ -1,6 +1,6 @@
 """What a malicious client does: to its batches, to its gradients, or to its finished update."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import torch
 from torch import Tensor
@@ -27,9 +27,8 @@ class Attack:
     def poison(self, images: Tensor, labels: Tensor) -> None:
         """Change a shuffled training batch in place."""
 
-    def forge(self, updates: Tensor) -> Tensor:
-        """What the round's attackers send in place of `[attackers, parameters]`."""
-        return updates
+    def forge(self, updates: Tensor, attackers: Sequence[int]) -> None:
+        """Change the attackers' rows of the round's `[clients, parameters]` in place."""
 
 
 class Backdoor(Attack):
@@ -52,19 +51,20 @@ class SignFlip(Attack):
 class GradientPush(Attack):
     """The update times 1 + 10 strength."""
 
-    def forge(self, updates: Tensor) -> Tensor:
-        return updates * (1 + 10 * self.config.attack_strength)
+    def forge(self, updates: Tensor, attackers: Sequence[int]) -> None:
+        for row in attackers:
+            updates[row] *= 1 + 10 * self.config.attack_strength
 
 
 class Collusion(Attack):
     """Each update is blended, by the strength, with one shared direction of the same norm."""
 
-    def forge(self, updates: Tensor) -> Tensor:
-        shared = torch.randn(
-            updates.shape[1], generator=torch_stream(self.config.seed, "collusion")
-        )
-        pushes = (shared / shared.norm()).to(updates) * updates.norm(dim=1, keepdim=True)
-        return updates.lerp(pushes, self.config.attack_strength)
+    def forge(self, updates: Tensor, attackers: Sequence[int]) -> None:
+        stream = torch_stream(self.config.seed, "collusion")
+        shared = torch.randn(updates.shape[1], generator=stream).to(updates)
+        shared /= shared.norm()
+        for row in attackers:
+            updates[row].lerp_(shared * updates[row].norm(), self.config.attack_strength)
 
 
 AttackFactory = Callable[[Config], Attack]

@@ -47,7 +47,7 @@ class Recorder:
         taken["weight"] = taken["weight"].astype(float).fillna(0)
         samples = pd.Series(self._samples[taken["client"]])
         demoted = taken["weight"] < samples / samples.groupby(taken["round"]).transform("sum") / 2
-        summary = {
+        summary: dict[Any, float] = {
             **rounds[list(Scores._fields)].tail(FINAL_ROUNDS).mean().to_dict(),
             **_detection(taken),
             "tpr": demoted[taken["malicious"]].mean(),

@@ -12,7 +12,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from fedcore.devices import DTYPES
+from fedcore.devices import DTYPES, large_empty
 from fedcore.seeding import numpy_stream
 from trust_dqn.config import IMAGE_SIZE, Config
 from trust_dqn.simulation.attacks import Attack, stamp_trigger
@@ -57,7 +57,7 @@ class Trainer:
     ) -> Tensor:
         """The updates that `clients` send, `[clients, parameters]`."""
         config, honest = self._config, Attack(self._config)
-        updates = weights.new_empty(len(clients), len(weights))
+        updates = large_empty((len(clients), len(weights)), config.device)
 
         def train(row: int) -> None:
             rng = numpy_stream(config.seed, "batches", round_, int(clients[row]))
@@ -68,8 +68,7 @@ class Trainer:
         # Largest first, so that the threads finish close together.
         list(self._pool.map(train, np.argsort([-len(holdings[client]) for client in clients])))
         if malicious.any():
-            rows = np.flatnonzero(malicious).tolist()
-            updates[rows] = attack.forge(updates[rows])
+            attack.forge(updates, np.flatnonzero(malicious).tolist())
         return updates
 
     def train(self, weights: Tensor, epochs: Sequence[Indices], behavior: Attack) -> None:

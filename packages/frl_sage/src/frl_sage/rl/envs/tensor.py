@@ -3,6 +3,7 @@
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
+from typing import ClassVar
 
 import torch
 from torch import Tensor
@@ -17,8 +18,8 @@ _STARTS_PER_DRAW = 32
 class TensorEnvironments(ABC):
     """A subclass gives the equations. A state starts uniformly within `start_bounds` of zero."""
 
-    spaces: Spaces
-    time_limit: int
+    spaces: ClassVar[Spaces]
+    time_limit: ClassVar[int]
     start_bounds: tuple[float, ...]
     standard_physics: tuple[float, ...]
 

@@ -1,0 +1,240 @@
+import gc
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+from torch import nn
+from torch._subclasses.fake_tensor import FakeTensorMode
+from torch.nn.utils import parameters_to_vector, vector_to_parameters
+
+from fedcore.sweep import Resources
+from trust_dqn.config import Config
+from trust_dqn.defense.controllers import Action, RandomController
+from trust_dqn.simulation.attacks import ATTACKS, Attack
+from trust_dqn.simulation.data import ImageSet
+from trust_dqn.simulation.data.shapes import draw_shapes
+from trust_dqn.simulation.evaluation import Scores
+from trust_dqn.simulation.extensions import Extensions
+from trust_dqn.simulation.federation import simulate
+from trust_dqn.simulation.models import initial_weights, relu_pool
+from trust_dqn.simulation.population import Population, dirichlet_partition
+from trust_dqn.simulation.reward import reward
+from trust_dqn.simulation.trainer import Trainer
+
+DEVICES = ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)]
+LABELS = np.arange(5000) % 10
+
+
+def config(**settings):
+    return Config(**{"dataset": "shapes", "device": "cpu", "precision": "float32", **settings})
+
+
+def run(images=200, own=None, count=lambda rounds: None, threads=1, **settings):
+    shapes = draw_shapes()
+    data = ImageSet.of(
+        shapes.images[: images + 20], shapes.labels[: images + 20], "", images, shapes.classes
+    )
+    settings = {"rounds": 3, "validation_size": 10, **settings}
+    return simulate(config(**settings), data, own or Extensions(), Resources(threads, count))
+
+
+@given(st.integers(0, 10**6), st.sampled_from([1, 10, 100]), st.sampled_from([0.001, 0.1, 5]))
+def test_every_image_belongs_to_exactly_one_client(seed, clients, alpha):
+    parts = dirichlet_partition(LABELS, clients, alpha, np.random.default_rng(seed))
+    assert len(parts) == clients
+    assert np.array_equal(np.sort(np.concatenate(parts)), np.arange(len(LABELS)))
+
+
+@pytest.mark.parametrize("alpha", [0.1, 5])
+def test_class_shares_have_the_dirichlet_variance(alpha):
+    labels = np.arange(100_000) % 200
+    parts = dirichlet_partition(labels, 10, alpha, np.random.default_rng(0))
+    shares = np.array([np.bincount(labels[part], minlength=200) for part in parts]) / 500
+    assert shares.var() == pytest.approx(0.09 / (10 * alpha + 1), rel=0.2)
+
+
+def test_no_client_holds_a_validation_image():
+    population = Population.draw(config(), LABELS)
+    assert len(population.validation) == 500
+    assert not np.isin(np.concatenate(population.holdings), population.validation).any()
+
+
+def test_the_three_schedules():
+    def attackers(**settings):
+        population = Population.draw(config(**settings), LABELS)
+        rounds = (population.sample(round_) for round_ in range(1, 21))
+        return [frozenset(clients[malicious].tolist()) for clients, malicious in rounds]
+
+    rotating = attackers()
+    assert {len(round_) for round_ in rotating} == {1}
+    assert len(set(rotating)) > 2
+    (pair,) = set(attackers(attackers="fixed", participation=1))
+    assert len(pair) == 2
+    assert attackers(attackers="on-off", participation=1) == ([set()] * 5 + [pair] * 5) * 2
+    assert not any(attackers(malicious_ratio=0) + attackers(attack="none"))
+
+
+def test_the_backdoor_stamps_three_of_32_images():
+    images, labels = torch.zeros(32, 3, 32, 32), torch.full((32,), 5)
+    ATTACKS["backdoor"](config()).poison(images, labels)
+    assert labels.tolist() == [0] * 3 + [5] * 29
+    assert images.sum() == images[:3, :, 28:, 28:].sum() == 3 * 3 * 16
+
+
+def test_push_scales_and_collusion_blends_with_one_direction():
+    honest = torch.randn(3, 50, generator=torch.Generator().manual_seed(0))
+    pushed, colluded = honest.clone(), honest.clone()
+    ATTACKS["gradient-push"](config()).forge(pushed, [1])
+    torch.testing.assert_close(pushed, honest * torch.tensor([[1], [6], [1]]))
+    ATTACKS["collusion"](config()).forge(colluded, [0, 2])
+    shared = (2 * colluded - honest) / honest.norm(dim=1, keepdim=True)
+    torch.testing.assert_close(shared[0], shared[2])
+    assert shared[0].norm() == pytest.approx(1)
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+def test_pooling_by_integer_comparison_is_exact(dtype):
+    features = torch.randn(4, 5, 6, 8, generator=torch.Generator().manual_seed(0)).to(dtype)
+    assert torch.equal(relu_pool(features), nn.functional.max_pool2d(features.relu(), 2))
+
+
+class PlainCNN(nn.Sequential):
+    def __init__(self):
+        super().__init__(
+            *(nn.Conv2d(3, 32, 3, padding=1), nn.ReLU(), nn.MaxPool2d(2)),
+            *(nn.Conv2d(32, 64, 3, padding=1), nn.ReLU(), nn.MaxPool2d(2)),
+            *(nn.Flatten(), nn.Linear(4096, 128), nn.ReLU(), nn.Linear(128, 10)),
+        )
+        self[6].register_forward_pre_hook(lambda _, inputs: inputs[0].permute(0, 2, 3, 1))
+
+
+@pytest.mark.parametrize("device", DEVICES)
+@pytest.mark.parametrize(
+    ("attack", "scale", "precision", "tolerance"),
+    [
+        ("none", 1, "float32", 0.01),
+        ("sign-flip", -0.5, "float32", 0.01),
+        ("none", 1, "bfloat16", 0.15),
+    ],
+)
+def test_local_training_matches_a_plain_pytorch_loop(device, attack, scale, precision, tolerance):
+    data, start, model = draw_shapes(), initial_weights("cnn", 10, 0), PlainCNN()
+    assert len(start) == 545_098
+    vector_to_parameters(start.clone(), model.parameters())
+    optimizer = torch.optim.SGD(model.parameters(), 0.01)
+    images = torch.tensor((data.images[:70] - data.mean) / data.std).float().permute(0, 3, 1, 2)
+    for batch, labels in zip(
+        images.split(32), torch.tensor(data.labels[:70]).split(32), strict=True
+    ):
+        optimizer.zero_grad()
+        (scale * nn.functional.cross_entropy(model(batch), labels)).backward()
+        optimizer.step()
+    expected = parameters_to_vector(model.parameters())
+
+    settings, weights = config(device=device, precision=precision), start.to(device, copy=True)
+    with Trainer(settings, data) as trainer:
+        trainer.train(weights, [np.arange(70)], ATTACKS[attack](settings))
+        agreement = trainer.predict(weights, np.arange(70)) == model(images).argmax(1).numpy()
+    assert (weights.cpu() - expected).norm() < tolerance * (expected - start).norm()
+    assert agreement.mean() > 1 - 2 * tolerance
+
+
+def test_nothing_in_local_training_waits_for_the_host():
+    weights, trainer = initial_weights("cnn", 10, 0), Trainer(config(), draw_shapes())
+    trainer.train(weights.clone(), [np.arange(2)], Attack(config()))
+    with FakeTensorMode(allow_non_fake_inputs=True) as fake:
+        valueless = fake.from_tensor(weights)
+        trainer.train(valueless, [np.arange(40)], ATTACKS["backdoor"](config()))
+        with pytest.raises(RuntimeError):
+            valueless[0].item()
+
+
+def test_the_four_terms_of_the_reward():
+    before, after = Scores(0.5, 0.1, 0), Scores(0.6, 0.5, 0)
+    cases = [
+        (Action.REDUCE, True),
+        (Action.HOLD, False),
+        (Action.HOLD, True),
+        (Action.REDUCE, False),
+    ]
+    earned = [reward(config(), *case, before, after) for case in cases]
+    assert earned == pytest.approx([0.9, 0.9, -0.1, -0.6])
+
+
+def test_a_clients_next_state_is_its_next_round_and_the_controller_sees_no_secret():
+    acted, learned = [], []
+
+    class Spy(RandomController):
+        def __init__(self, settings, features, rng):
+            super().__init__(settings, features, rng)
+            assert not hasattr(settings, "target")
+
+        def act(self, states):
+            acted.extend(states.tolist())
+            return super().act(states)
+
+        learn = staticmethod(learned.append)
+
+    rows = run(own=Extensions(controllers={"spy": Spy}), controller="spy", rounds=4).clients
+    taken = rows.query("selected == 1").assign(state=acted)
+    expected = taken.assign(then=taken.groupby("client")["state"].shift(-1)).dropna(subset="then")
+    seen = [[t.client, t.state.tolist(), t.next_state.tolist()] for t in learned]
+    assert sorted(seen) == sorted(expected[["client", "state", "then"]].to_numpy().tolist())
+
+
+def test_the_oracle_is_the_ceiling_and_fedavg_the_floor_on_the_same_draws():
+    oracle, fedavg = run(defense="oracle"), run(defense="fedavg")
+    assert oracle.summary[["tpr", "fpr"]].iloc[0].tolist() == [1, 0]
+    assert fedavg.summary[["tpr", "fpr"]].iloc[0].tolist() == [0, 0]
+    draws = ["selected", "samples", "malicious"]
+    pd.testing.assert_frame_equal(oracle.clients[draws], fedavg.clients[draws])
+    assert oracle.clients.groupby("round")["weight"].sum().tolist() == pytest.approx([1] * 3)
+
+
+def test_with_no_update_left_the_model_is_kept():
+    assert run(defense="oracle", malicious_ratio=1).rounds["accuracy"].nunique() == 1
+
+
+def test_clients_with_one_image_or_none_break_nothing():
+    result = run(images=40, clients=30, participation=1, rounds=1)
+    assert {0, 1} <= set(result.clients["samples"])
+    assert result.clients["weight"].sum() == pytest.approx(1)
+    assert result.clients.query("samples == 0")["selected"].sum() == 0
+
+
+@pytest.mark.parametrize("defense", ["trust", "fedavg"])
+def test_an_update_that_is_not_finite_is_dropped_and_reported(defense):
+    class Poison(Attack):
+        def forge(self, updates, attackers):
+            updates[attackers, 0] = torch.nan
+
+    result = run(own=Extensions(attacks={"poison": Poison}), attack="poison", defense=defense)
+    assert result.summary["tpr"].item() == 1
+    assert result.warnings[0].startswith("3 update(s) diverged")
+
+
+def test_the_number_of_threads_changes_no_bit():
+    pd.testing.assert_frame_equal(run(threads=1).clients, run(threads=3).clients, check_exact=True)
+
+
+@pytest.mark.parametrize("device", DEVICES)
+def test_shapes_are_learned(device):
+    settings = {"alpha": 100, "clients": 2, "lr": 0.05, "batch_size": 16, "attack": "none"}
+    assert run(images=1000, rounds=5, device=device, **settings).rounds["accuracy"].iloc[-1] > 0.8
+
+
+def test_memory_stays_flat_over_200_rounds():
+    done, held = [], []
+
+    def count(rounds):
+        done.append(rounds)
+        if len(done) in (100, 200):
+            tensors = (t for t in gc.get_objects() if type(t) is torch.Tensor)
+            held.append(sum(tensor.untyped_storage().nbytes() for tensor in tensors))
+
+    shape = {"clients": 1, "validation_size": 2, "eval_every": 1000, "signals": "directional"}
+    run(images=4, rounds=200, count=count, **shape)
+    assert held[1] - held[0] < 50_000
