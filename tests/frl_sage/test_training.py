@@ -104,15 +104,17 @@ def test_runs_in_one_batch_match_runs_alone(device, sync):
     ],
     ids=str,
 )
-def test_nothing_in_a_round_waits_for_the_host(settings):
+def test_nothing_in_a_round_waits_for_the_host(settings, monkeypatch):
     """Fake tensors have no values, so reading one, or a shape that depends on one, raises."""
-    shape = SMALL | {"rollout_steps": 2, "epochs": 1, "device": "cpu", "precision": "float32"}
+    device = "cuda" if torch.version.cuda else "cpu"  # A fake GPU also catches mixed devices.
+    monkeypatch.setattr("frl_sage.rl.streams.torch_stream", lambda *args, **kwargs: None)
+    shape = SMALL | {"rollout_steps": 2, "epochs": 1, "device": device, "precision": "float32"}
     config, own = Config(**shape, **settings), Extensions()
     with FakeTensorMode(allow_non_fake_inputs=True):
         federation = Federation(
             config, [0, 1], find_task(config.env), own.attack(config), own.aggregator(config)
         )
-        returns = federation.play_round(Victims.of(np.eye(2, 7) > 0, np.ones((2, 7)), "cpu"), 0.01)
+        returns = federation.play_round(Victims.of(np.eye(2, 7) > 0, np.ones((2, 7)), device), 0.01)
         with pytest.raises(RuntimeError):
             returns[0].item()
     assert returns.shape == (2,)
