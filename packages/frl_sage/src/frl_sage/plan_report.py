@@ -86,6 +86,7 @@ def write_curve(game: Game, folder: Path, time_limit: float) -> list[str]:
 
     from fedcore.files import write_csv
     from fedcore.plotting import Plotter
+    from frl_sage.figures import STRATEGY_ORDER
 
     rows = []
     for budget, best in budget_curve(game, time_limit=time_limit).items():
@@ -107,7 +108,7 @@ def write_curve(game: Game, folder: Path, time_limit: float) -> list[str]:
     table, path = pd.DataFrame(rows), folder / f"{_CURVE}.csv"
     write_csv(path, table, digits=12)
     charged = "damage" if game.objective == "damage" else "attacker's net gain"
-    plotter = Plotter(folder, {"loss": f"Loss (protection + {charged})"}, list(STRATEGIES))
+    plotter = Plotter(folder, {"loss": f"Loss (protection + {charged})"}, STRATEGY_ORDER)
     title = f"What a defense budget is worth (yours: {_number(game.defense_budget)})"
     figures = plotter.curves(_CURVE, table, x="defense_budget", y="loss", hue="solver", title=title)
     return [str(written) for written in (path, *figures)]

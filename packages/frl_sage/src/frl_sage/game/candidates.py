@@ -44,7 +44,7 @@ class Candidates:
 
         total = np.zeros((self._choices.shape[1], effects.shape[1]))
         for option, chosen in zip(options, self._choices, strict=True):
-            effort.spend(len(chosen) // 8 - 500)
+            effort.spend(len(chosen) // 8, overhead=100)
             total += option.take(chosen, axis=0)
         exposed = ~purchase.protected
         linear = lineup.defense_cost @ purchase.protected + charge @ exposed

@@ -16,8 +16,8 @@ class Effort:
         self._deadline = time.monotonic() + seconds
         self._work_left = work
 
-    def spend(self, states: int) -> None:
+    def spend(self, states: int, overhead: int = STEP_OVERHEAD) -> None:
         """Account for one step over `states` states, and stop the search at the limit."""
-        self._work_left -= states + STEP_OVERHEAD
+        self._work_left -= states + overhead
         if self._work_left < 0 or time.monotonic() > self._deadline:
             raise ExhaustedError

@@ -127,7 +127,7 @@ class PivotCase:
 
         table = np.zeros((len(DISCOUNTS), rooms + 2 * int(widest / self._cell)))
         for target, out, into in zip(swaps, freed.astype(int), used.astype(int), strict=True):
-            self._effort.spend(table.size // 32 - 400)
+            self._effort.spend(table.size // 32, overhead=200)
             value, exposed = self._scale * lineup.value[target], table.copy()
             if target >= self.pivot:
                 np.maximum(table[:, into:], table[:, :-into] + value, out=exposed[:, into:])

@@ -41,11 +41,11 @@ class Search:
         self._open: list[_Branch] = []
         self._unresolved = np.inf  # The lowest bound among branches that we had to give up.
         self.best, self.loss = np.zeros(attacker.game.n_clients, dtype=bool), np.inf
-        self.bound = 0.0
+        self.bound, self._loss_is_exact = 0.0, False
 
     @property
     def proved(self) -> bool:
-        return bool(self.bound >= self._target)
+        return self._loss_is_exact and bool(self.bound >= self._target)
 
     @property
     def _target(self) -> float:
@@ -144,3 +144,4 @@ class Search:
         if loss.min() < self._target:
             row = first_lowest(loss)
             self.best, self.loss = defenses[row], float(loss[row])
+            self._loss_is_exact = bool(exact[row])

@@ -36,10 +36,11 @@ class Plan(Outcome):
         return (self.bound - self.defender_utility) / self.loss if self.loss else 0.0
 
 
-def solve(game: Game, time_limit: float = 30) -> Plan:
+def solve(game: Game, time_limit: float = 30, *, try_slsqp: bool = True) -> Plan:
     """Search for up to `time_limit` seconds.
 
     A plan that isn't proved optimal by then is still no worse than greedy, SLSQP or doing nothing.
+    SLSQP can take several seconds more, which `try_slsqp=False` saves.
 
     >>> game = Game(damage_weight=[3, 100], defense_cost=[10, 10], attack_cost=[1, 50],
     ...             defense_budget=10, attack_budget=50)
@@ -48,7 +49,7 @@ def solve(game: Game, time_limit: float = 30) -> Plan:
     ([False, True], -13.0, True)
     """
     defended, bound, proved = _search(game, _on_the_clock(time_limit))
-    outcome = play(game, defended) if proved else _best_with_heuristics(game, defended)
+    outcome = play(game, defended) if proved else _best_with_heuristics(game, defended, try_slsqp)
     return certify(outcome, outcome.loss if proved else bound)
 
 
@@ -106,9 +107,9 @@ def _against_one_target(attacker: Attacker) -> Mask:
     return defended
 
 
-def _best_with_heuristics(game: Game, defended: Mask) -> Outcome:
+def _best_with_heuristics(game: Game, defended: Mask, try_slsqp: bool = True) -> Outcome:
     defenses = [defended, heuristics.none(game), heuristics.greedy(game)]
-    with suppress(InputError):  # SLSQP refuses the games that it can't finish.
+    if try_slsqp and game.n_clients <= heuristics.SLSQP_MAX_CLIENTS:
         defenses.append(heuristics.slsqp(game))
     distinct = {defense.tobytes(): defense for defense in defenses}
     outcomes = [play(game, defense) for defense in distinct.values()]

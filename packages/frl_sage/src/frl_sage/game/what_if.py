@@ -16,15 +16,19 @@ def budget_curve(game: Game, points: int = 13, time_limit: float = 30) -> dict[f
 
     All searches share `time_limit`.
     """
-    seconds = time_limit / (points + 2)
-    unlimited = solve(replace(game, defense_budget=float(game.defense_cost.sum())), seconds)
+
+    def plan_for(budget: float) -> Plan:
+        priced = replace(game, defense_budget=budget)
+        return solve(priced, time_limit / (points + 2), try_slsqp=False)
+
+    unlimited = plan_for(float(game.defense_cost.sum()))
     useful = max(float(game.defense_cost @ unlimited.defended), game.defense_budget)
     budgets = np.linspace(0, useful, points)
     budgets = budgets[~np.isclose(budgets, game.defense_budget, atol=0)]
     curve: dict[float, Plan] = {}
     previous = None
     for budget in sorted({*budgets.tolist(), game.defense_budget}):
-        plan = solve(replace(game, defense_budget=budget), seconds)
+        plan = plan_for(budget)
         if previous and previous.loss < plan.loss:  # A search that was cut short fell behind.
             plan = certify(previous, -plan.bound)
         curve[budget] = previous = plan
