@@ -10,6 +10,7 @@ from frl_sage.attacks import ATTACKS, Attack, Victims
 from frl_sage.config import Config
 from frl_sage.extensions import Extensions
 from frl_sage.federation import Federation
+from frl_sage.figures import label_runs
 from frl_sage.game import STRATEGIES, play
 from frl_sage.rl.envs import find_task
 from frl_sage.rl.policy import load_policy
@@ -129,6 +130,11 @@ def test_updates_that_are_not_finite_are_dropped_and_reported(tmp_path, capsys):
     results = sweep([Config(attack="poison", **SMALL)], tmp_path, extensions=own)
     assert f"{results.rounds['n_attacked'].sum()} update(s) diverged" in capsys.readouterr().err
     assert results.summary["final_return"].item() > 0
+
+
+def test_a_default_and_a_given_value_are_never_pooled(tmp_path):
+    configs = Config.grid(aggregator="krum", assumed_attackers=[None, 1], **SMALL)
+    assert label_runs(sweep(configs, tmp_path, jobs=1))["condition"].nunique() == 2
 
 
 def test_return_drop_appears_once_the_clean_twin_is_stored(tmp_path):

@@ -12,7 +12,7 @@ from matplotlib import style
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
-from matplotlib.ticker import MaxNLocator, NullFormatter, PercentFormatter, StrMethodFormatter
+from matplotlib.ticker import MaxNLocator, NullFormatter, StrMethodFormatter
 
 from fedcore.files import replacing
 
@@ -63,15 +63,18 @@ class Plotter:
         colors = self._colors(table[hue])
 
         def draw(axes: Axes, rows: pd.DataFrame) -> None:
-            for place, (series, points) in enumerate(rows.groupby(hue, sort=False)):
-                values = points.groupby(x)[y]
-                mean, spread, color = values.mean(), values.std(), colors[str(series)]
-                # Earlier lines are wider, so that they still show where a later one coincides.
-                width = 1.3 + 2.2 / 3**place if len(colors) > 1 else 1.8
+            lines = {name: points.groupby(x)[y] for name, points in rows.groupby(hue, sort=False)}
+            means = [values.mean() for values in lines.values()]
+            for place, (name, values) in enumerate(lines.items()):
+                mean, spread, color = means[place], values.std(), colors[str(name)]
+                # A line that later ones cover exactly is drawn wider, so that it still shows.
+                width = 1.6 + 2 * min(sum(map(mean.equals, means[place + 1 :])), 2)
                 marker = "o" if len(mean) < 12 else ""
                 axes.plot(mean, color=color, linewidth=width, marker=marker, markersize=2 + width)
-                low, high = (mean - spread).clip(points[y].min()), mean + spread
-                high = high.clip(upper=points[y].max())
+                low, high = (
+                    edge.clip(rows[y].min(), rows[y].max())
+                    for edge in (mean - spread, mean + spread)
+                )
                 axes.fill_between(mean.index, low, high, color=color, alpha=0.1, linewidth=0)
             if pd.api.types.is_integer_dtype(rows[x]):
                 axes.xaxis.set_major_locator(MaxNLocator(6, integer=True, min_n_ticks=1))
@@ -106,7 +109,8 @@ class Plotter:
         def draw(axes: Axes, rows: pd.DataFrame) -> None:
             for place, (category, color) in enumerate(colors.items()):
                 values = rows.loc[rows[y] == category, x]
-                axes.scatter(values, [place + 0.22] * len(values), color=color, alpha=0.4, s=14)
+                if len(values) > 1:
+                    axes.scatter(values, [place + 0.22] * len(values), color=color, alpha=0.4, s=14)
                 axes.errorbar(values.mean(), place, xerr=values.std(), color=color, marker="D")
             self._label(axes, x, y)
             axes.set_yticks(range(len(colors)), [textwrap.fill(text, 30) for text in colors])
@@ -153,7 +157,7 @@ class Plotter:
             label = self.labels.get(column, column.replace("_", " ").capitalize())
             axis.set_label_text(label)
             if label.endswith("(%)"):
-                axis.set_major_formatter(PercentFormatter(1, symbol=""))
+                axis.set_major_formatter(lambda share, _: f"{100 * round(share, 9):g}")
 
     def _figure(
         self,

@@ -56,7 +56,7 @@ class Results:
     @property
     def varying(self) -> list[str]:
         """The factors in which the runs differ."""
-        return [factor for factor in self.factors if self.summary[factor].nunique() > 1]
+        return [name for name in self.factors if self.summary[name].nunique(dropna=False) > 1]
 
     def require(self, tool: str, *columns: str) -> None:
         """Refuse a folder whose summary is empty, or lacks columns that `tool` always writes."""

@@ -8,7 +8,8 @@ import hashlib
 import io
 import json
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -58,12 +59,9 @@ class Store:
 
     def open(self) -> dict[str, Record]:
         """Claim the folder, recover what an interrupted command finished, and list all runs."""
-        if not self._manifest.exists():
-            taken = [path for name in TABLES if (path := table_path(self.folder, name)).exists()]
-            if taken and not self._manifest.exists():
-                raise InputError(
-                    f"{taken[0]} isn't ours: it has no runs.json. Choose another --out."
-                )
+        taken = [path for name in TABLES if (path := table_path(self.folder, name)).exists()]
+        if taken and not self._manifest.exists():
+            raise InputError(f"{taken[0]} isn't ours: it has no runs.json. Choose another --out.")
         try:
             self._pending.mkdir(parents=True, exist_ok=True)
         except OSError as error:
@@ -132,11 +130,7 @@ class Store:
         """`run_id`, `seed` and the factors of each run, in an order that history doesn't affect."""
         configs = {name: record["config"] for name, record in records.items()}
         settings = sorted({key for config in configs.values() for key in config})
-        varying = [
-            key
-            for key in settings
-            if len({json.dumps(config.get(key, "")) for config in configs.values()} - {"null"}) > 1
-        ]
+        varying = [key for key in settings if self._varies(key, configs.values())]
         factors = [key for key in dict.fromkeys([*self.factors, *varying]) if key != "seed"]
         rows = [
             {key: "" if config.get(key) is None else str(config[key]) for key in [*factors, "seed"]}
@@ -145,6 +139,14 @@ class Store:
         ]
         rows.sort(key=lambda row: [_natural_order(text) for text in row.values()])
         return _parse(csv_text(pd.DataFrame(rows)[["run_id", "seed", *factors]]))
+
+    def _varies(self, key: str, configs: Iterable[Record]) -> bool:
+        """A setting that is merely empty for some methods, as it doesn't apply, isn't a factor."""
+        by_method = defaultdict(set)
+        for config in configs:
+            by_method[tuple(map(config.get, self.factors))].add(json.dumps(config.get(key, "")))
+        given = set().union(*by_method.values()) - {"null"}
+        return len(given) > 1 or any(len(values) > 1 for values in by_method.values())
 
     def _stored_rows(self, table: str, stored: dict[str, Record]) -> list[pd.DataFrame]:
         path = table_path(self.folder, table)
