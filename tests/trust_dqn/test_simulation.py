@@ -136,7 +136,7 @@ def test_local_training_matches_a_plain_pytorch_loop(device, attack, scale, prec
 
     settings, weights = config(device=device, precision=precision), start.to(device, copy=True)
     with Trainer(settings, data) as trainer:
-        trainer.train(weights, [np.arange(70)], ATTACKS[attack](settings))
+        trainer.train(weights, np.arange(70), ATTACKS[attack](settings))
         agreement = trainer.predict(weights, np.arange(70)) == model(images).argmax(1).numpy()
     assert (weights.cpu() - expected).norm() < tolerance * (expected - start).norm()
     assert agreement.mean() > 1 - 2 * tolerance
@@ -144,10 +144,10 @@ def test_local_training_matches_a_plain_pytorch_loop(device, attack, scale, prec
 
 def test_nothing_in_local_training_waits_for_the_host():
     weights, trainer = initial_weights("cnn", 10, 0), Trainer(config(), draw_shapes())
-    trainer.train(weights.clone(), [np.arange(2)], Attack(config()))
+    trainer.train(weights.clone(), np.arange(2), Attack(config()))
     with FakeTensorMode(allow_non_fake_inputs=True) as fake:
         valueless = fake.from_tensor(weights)
-        trainer.train(valueless, [np.arange(40)], ATTACKS["backdoor"](config()))
+        trainer.train(valueless, np.arange(40), ATTACKS["backdoor"](config()))
         with pytest.raises(RuntimeError):
             valueless[0].item()
 
@@ -217,7 +217,8 @@ def test_an_update_that_is_not_finite_is_dropped_and_reported(defense):
 
 
 def test_the_number_of_threads_changes_no_bit():
-    pd.testing.assert_frame_equal(run(threads=1).clients, run(threads=3).clients, check_exact=True)
+    one, three = (run(threads=n, batch_size=2, local_epochs=2, rounds=2).clients for n in (1, 3))
+    pd.testing.assert_frame_equal(one, three, check_exact=True)
 
 
 @pytest.mark.parametrize("device", DEVICES)

@@ -71,10 +71,8 @@ class Plotter:
                 width = 1.6 + 2 * min(sum(map(mean.equals, means[place + 1 :])), 2)
                 marker = "o" if len(mean) < 12 else ""
                 axes.plot(mean, color=color, linewidth=width, marker=marker, markersize=2 + width)
-                low, high = (
-                    edge.clip(rows[y].min(), rows[y].max())
-                    for edge in (mean - spread, mean + spread)
-                )
+                seen = values.min().min(), values.max().max()
+                low, high = (mean - spread).clip(*seen), (mean + spread).clip(*seen)
                 axes.fill_between(mean.index, low, high, color=color, alpha=0.1, linewidth=0)
             if pd.api.types.is_integer_dtype(rows[x]):
                 axes.xaxis.set_major_locator(MaxNLocator(6, integer=True, min_n_ticks=1))

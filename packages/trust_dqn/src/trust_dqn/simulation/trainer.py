@@ -1,11 +1,7 @@
-"""Local training and prediction on flat float32 weights, spread over threads.
-
-Each task runs on one thread with its own copy of the model, so the thread count changes no bit.
-"""
+"""Local training and prediction on flat float32 weights, with a model for each thread."""
 
 import threading
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
 from typing import Self
 
 import numpy as np
@@ -19,7 +15,9 @@ from trust_dqn.simulation.attacks import Attack, stamp_trigger
 from trust_dqn.simulation.data import ImageSet
 from trust_dqn.simulation.models import MODELS
 from trust_dqn.simulation.population import Flags, Indices
+from trust_dqn.simulation.threads import Job, Threads
 
+_BATCHES_PER_SLICE = 8
 _IMAGES_PER_TASK = 500
 # Activations of a small batch stay in a CPU's cache.
 _PREDICTION_BATCH = {"cpu": 50, "cuda": _IMAGES_PER_TASK}
@@ -36,15 +34,13 @@ class Trainer:
             for values in (data.mean, data.std)
         )
         self._local = threading.local()
-        self._closed = False
-        self._pool = ThreadPoolExecutor(threads, initializer=torch.set_num_threads, initargs=(1,))
+        self._pool = Threads(threads)
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *error: object) -> None:
-        self._closed = True
-        self._pool.shutdown(cancel_futures=True)
+        self._pool.stop()
 
     def train_round(
         self,
@@ -59,35 +55,36 @@ class Trainer:
         config, honest = self._config, Attack(self._config)
         updates = large_empty((len(clients), len(weights)), config.device)
 
-        def train(row: int) -> None:
+        def train(row: int) -> Job:
+            held, size = holdings[clients[row]], _BATCHES_PER_SLICE * config.batch_size
+            left, behavior = len(held) * config.local_epochs, attack if malicious[row] else honest
+            yield left
+            local = updates[row].copy_(weights)
             rng = numpy_stream(config.seed, "batches", round_, int(clients[row]))
-            epochs = [rng.permutation(holdings[clients[row]]) for _ in range(config.local_epochs)]
-            self.train(updates[row].copy_(weights), epochs, attack if malicious[row] else honest)
-            updates[row] -= weights
+            for _ in range(config.local_epochs):
+                for part in np.split(rng.permutation(held), range(size, len(held), size)):
+                    self.train(local, part, behavior)
+                    if left := left - len(part):
+                        yield left
+            local -= weights
 
-        # Largest first, so that the threads finish close together.
-        list(self._pool.map(train, np.argsort([-len(holdings[client]) for client in clients])))
+        self._pool.finish([train(row) for row in range(len(clients))])
         if malicious.any():
             attack.forge(updates, np.flatnonzero(malicious).tolist())
         return updates
 
-    def train(self, weights: Tensor, epochs: Sequence[Indices], behavior: Attack) -> None:
+    def train(self, weights: Tensor, indices: Indices, behavior: Attack) -> None:
         """SGD on `weights`, in place. Only the model's working copy has reduced precision."""
         config, model = self._config, self._model()
         working: list[Tensor] = list(model.parameters())
         master = _views(weights, working)
-        for epoch in epochs:
-            for batch in torch.from_numpy(epoch).to(config.device).split(config.batch_size):
-                if self._closed:
-                    return
-                images, labels = self._images(batch), self._labels[batch]
-                behavior.poison(images, labels)
-                _load(working, master)
-                loss = nn.functional.cross_entropy(model(images).float(), labels)
-                for tensor, gradient in zip(
-                    master, torch.autograd.grad(loss, working), strict=True
-                ):
-                    tensor.sub_(gradient, alpha=config.lr * behavior.gradient_scale)
+        for batch in torch.from_numpy(indices).to(config.device).split(config.batch_size):
+            images, labels = self._images(batch), self._labels[batch]
+            behavior.poison(images, labels)
+            _load(working, master)
+            loss = nn.functional.cross_entropy(model(images).float(), labels)
+            for tensor, gradient in zip(master, torch.autograd.grad(loss, working), strict=True):
+                tensor.sub_(gradient, alpha=config.lr * behavior.gradient_scale)
 
     def predict(self, weights: Tensor, indices: Indices, triggered: bool = False) -> Indices:
         """The class that the model gives each image, with or without the trigger."""
