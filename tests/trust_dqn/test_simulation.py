@@ -19,7 +19,8 @@ from trust_dqn.simulation.data.shapes import draw_shapes
 from trust_dqn.simulation.evaluation import Scores
 from trust_dqn.simulation.extensions import Extensions
 from trust_dqn.simulation.federation import simulate
-from trust_dqn.simulation.models import initial_weights, relu_pool
+from trust_dqn.simulation.models import initial_weights
+from trust_dqn.simulation.pooling import relu_pool
 from trust_dqn.simulation.population import Population, dirichlet_partition
 from trust_dqn.simulation.reward import reward
 from trust_dqn.simulation.trainer import Trainer
@@ -97,8 +98,12 @@ def test_push_scales_and_collusion_blends_with_one_direction():
 
 @pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
 def test_pooling_by_integer_comparison_is_exact(dtype):
-    features = torch.randn(4, 5, 6, 8, generator=torch.Generator().manual_seed(0)).to(dtype)
-    assert torch.equal(relu_pool(features), nn.functional.max_pool2d(features.relu(), 2))
+    generator = torch.Generator().manual_seed(0)
+    with_ties = torch.randint(-3, 3, (4, 5, 6, 8), generator=generator).to(dtype).requires_grad_()
+    slope = torch.randn(4, 5, 3, 4, generator=generator).to(dtype)
+    ours, theirs = relu_pool(with_ties.clone()), nn.functional.max_pool2d(with_ties.relu(), 2)
+    assert torch.equal(ours, theirs)
+    assert torch.equal(*(torch.autograd.grad(out, with_ties, slope)[0] for out in (ours, theirs)))
 
 
 class PlainCNN(nn.Sequential):

@@ -7,19 +7,7 @@ from torch import Tensor, nn
 
 from fedcore.seeding import numpy_stream
 from trust_dqn.config import IMAGE_SIZE
-
-_SAME_SIZE_INTEGER = {2: torch.int16, 4: torch.int32, 8: torch.int64}
-
-
-def relu_pool(features: Tensor) -> Tensor:
-    """ReLU and 2x2 max pooling. Pooling goes first, which leaves ReLU a quarter of the work."""
-    if features.requires_grad:
-        return nn.functional.max_pool2d(features, 2).relu()
-    # Prediction needs no indices. Read as integers, which compare faster, positive floats keep
-    # their order and negative ones stay below zero.
-    bits = features.view(_SAME_SIZE_INTEGER[features.itemsize])
-    bits = torch.maximum(bits[:, :, 0::2], bits[:, :, 1::2])
-    return torch.maximum(bits[..., 0::2], bits[..., 1::2]).clamp_min_(0).view(features.dtype)
+from trust_dqn.simulation.pooling import relu_pool
 
 
 class CNN(nn.Module):

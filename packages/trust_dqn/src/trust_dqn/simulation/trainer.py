@@ -83,8 +83,8 @@ class Trainer:
             behavior.poison(images, labels)
             _load(working, master)
             loss = nn.functional.cross_entropy(model(images).float(), labels)
-            for tensor, gradient in zip(master, torch.autograd.grad(loss, working), strict=True):
-                tensor.sub_(gradient, alpha=config.lr * behavior.gradient_scale)
+            gradients = torch.autograd.grad(loss, working)
+            torch._foreach_sub_(master, gradients, alpha=config.lr * behavior.gradient_scale)
 
     def predict(self, weights: Tensor, indices: Indices, triggered: bool = False) -> Indices:
         """The class that the model gives each image, with or without the trigger."""
@@ -133,6 +133,5 @@ def _views(flat: Tensor, like: Sequence[Tensor]) -> list[Tensor]:
 
 
 @torch.no_grad()
-def _load(working: Sequence[Tensor], master: Sequence[Tensor]) -> None:
-    for tensor, source in zip(working, master, strict=True):
-        tensor.copy_(source)
+def _load(working: list[Tensor], master: list[Tensor]) -> None:
+    torch._foreach_copy_(working, master)
