@@ -73,13 +73,16 @@ class Plotter:
                 axes.plot(mean, color=color, linewidth=width, marker=marker, markersize=2 + width)
                 seen = values.min().min(), values.max().max()
                 low, high = (mean - spread).clip(*seen), (mean + spread).clip(*seen)
-                axes.fill_between(mean.index, low, high, color=color, alpha=0.1, linewidth=0)
+                alpha = min(0.15, 0.4 / len(lines))
+                axes.fill_between(mean.index, low, high, color=color, alpha=alpha, linewidth=0)
             if pd.api.types.is_integer_dtype(rows[x]):
                 axes.xaxis.set_major_locator(MaxNLocator(6, integer=True, min_n_ticks=1))
             for letter in log:
                 axes.set(**{f"{letter}scale": "log"})
                 getattr(axes, f"{letter}axis").set_major_formatter(StrMethodFormatter("{x:,g}"))
                 getattr(axes, f"{letter}axis").set_minor_formatter(NullFormatter())
+            if "x" in log and rows[x].nunique() <= 6:
+                axes.set_xticks(sorted(rows[x].unique()))
             self._label(axes, x, y)
 
         return self._figure(name, table, panel, draw, title, colors, hue)
@@ -173,6 +176,8 @@ class Plotter:
             return []
         panels = list(table.groupby(panel, sort=False)) if panel else [("", table)]
         columns = min(math.ceil(math.sqrt(len(panels))), _PANELS_PER_ROW)
+        if len(panels) % 2 == 0 and len(panels) <= 8:  # Neighbors usually differ in one setting.
+            columns = 2
         rows = math.ceil(len(panels) / columns)
         with style.context(_STYLE):  # type: ignore[arg-type]
             figure = Figure((4.8 * columns + 2, height * rows + 0.6), layout="constrained")

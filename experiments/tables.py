@@ -1,0 +1,213 @@
+"""The docs' tables of results. Each fills the space between <!-- name --> and <!-- end -->."""
+
+import re
+from pathlib import Path
+
+import pandas as pd
+
+from fedcore.metrics import paired_comparison
+from fedcore.report import describe_difference, mean_and_spread
+from fedcore.results import Results
+from frl_sage.figures import STRATEGY_ORDER
+from trust_dqn.figures import comparison
+
+ROOT = Path(__file__).resolve().parents[1]
+STORED = ROOT / "experiments" / "results"
+
+
+def summary(study):
+    return Results(STORED / study).summary
+
+
+def difference(runs, factor, first, second, measure="mean_return", spec=".0f"):
+    by_seed = runs.pivot(index="seed", columns=factor, values=measure)
+    paired = paired_comparison(by_seed[first] - by_seed[second])
+    return f"{describe_difference(paired, spec)}, P {paired.improvement:.2f}"
+
+
+def rows_by(runs, keys, row):
+    groups = runs.groupby(keys, sort=False)
+    return pd.DataFrame([dict(zip(keys, key, strict=True)) | row(group) for key, group in groups])
+
+
+def protection(study, keys, baseline="none"):
+    def row(runs):
+        returns = runs.groupby("strategy")["mean_return"]
+        return {
+            **{
+                name: mean_and_spread(returns.get_group(name), ".0f")
+                for name in (baseline, "stackelberg")
+            },
+            "difference": difference(runs, "strategy", "stackelberg", baseline),
+        }
+
+    return rows_by(summary(study), keys, row)
+
+
+def scenarios():
+    runs = summary("frl-scenarios")
+    return rows_by(
+        runs,
+        ["sync", "scenario"],
+        lambda group: {
+            "stackelberg": mean_and_spread(
+                group.query("strategy == 'stackelberg'")["mean_return"], ".0f"
+            ),
+            **{
+                f"less {other}": difference(group, "strategy", "stackelberg", other)
+                for other in ("none", "random", "greedy", "clean")
+            },
+        },
+    ).sort_values(["sync", "scenario"], ascending=False)
+
+
+def utilities():
+    runs = summary("frl-scenarios").query("sync == 'weights' and strategy != 'clean'")
+    cells = runs.groupby(["strategy", "scenario"])["defender_utility"].agg(mean_and_spread, ".1f")
+    return cells.unstack().reindex(STRATEGY_ORDER).dropna().reset_index()
+
+
+def aggregators():
+    runs = summary("frl-aggregators").groupby(["aggregator", "attack", "strategy"])["mean_return"]
+    means = runs.agg(mean_and_spread, ".0f").unstack()
+    return (means["none"] + " / " + means["stackelberg"]).unstack().reset_index()
+
+
+def rule_against_protection():
+    runs = summary("frl-aggregators")
+    alone = runs.query("strategy == 'none' or aggregator == 'fedavg'").copy()
+    alone["defense"] = alone["aggregator"].where(alone["strategy"] == "none", "protection")
+    return rows_by(
+        alone,
+        ["attack"],
+        lambda group: {
+            f"{rule} alone": difference(group, "defense", rule, "protection")
+            for rule in ("median", "multi-krum", "fedpg-br")
+        },
+    )
+
+
+def learning():
+    def row(runs):
+        final = runs["final_return"]
+        return {
+            "seeds": len(runs),
+            "final return": mean_and_spread(final, ".0f"),
+            "worst": f"{final.min():.0f}",
+        }
+
+    cartpole = summary("frl-learners").assign(env="CartPole-v1")
+    others = summary("frl-envs").assign(learner="ppo", sync="weights")
+    return rows_by(pd.concat([cartpole, others]), ["env", "learner", "sync"], row)
+
+
+def precision():
+    rows = []
+    measures = {
+        "frl-precision": ("mean_return", "final_return"),
+        "trust-precision": ("accuracy", "asr"),
+    }
+    for (study, names), spec in zip(measures.items(), (".0f", ".1%"), strict=True):
+        runs = summary(study)
+        for name in names:
+            by_seed = runs.pivot(index="seed", columns="precision", values=name)
+            by_seed["paired difference"] = by_seed["bfloat16"] - by_seed["float32"]
+            cells = {column: mean_and_spread(values, spec) for column, values in by_seed.items()}
+            rows.append({"study": f"`{study}`", "measure": name, "seeds": len(by_seed), **cells})
+    return pd.DataFrame(rows)
+
+
+def trust(study):
+    return comparison(Results(STORED / study)).drop(columns="condition")
+
+
+def timings(group):
+    rows = pd.read_csv(STORED / "benchmarks" / "speed.csv")
+    rows = rows[rows["group"] == group]
+    return rows.assign(
+        whole=rows["work"] / rows["seconds"],
+        loop=rows["work"] / rows["loop_seconds"],
+        rest=rows["seconds"] - rows["loop_seconds"],
+    )
+
+
+def median_and_range(values, spec):
+    return f"{values.median():{spec}} ({values.min():{spec}} to {values.max():{spec}})"
+
+
+def throughput(group, peers=()):
+    """Our whole command against the peer's bare loop, repeat by repeat."""
+    rows = timings(group)
+    loops = rows.groupby(["tool", "seed"])["loop"].median()
+
+    def row(runs):
+        is_ours = runs["tool"].str.match("frl-sage|trust-dqn").all()
+        ratios = {
+            f"x {peer}": runs.set_index("seed")["whole"] / loops[peer] for peer in peers if is_ours
+        }
+        return {
+            "per second, loop": median_and_range(runs["loop"].round(-1), ",.0f"),
+            "whole command": f"{runs['whole'].median().round(-1):,.0f}",
+            **{name: median_and_range(ratio, ".2f") for name, ratio in ratios.items()},
+            "outside the loop, s": f"{runs['rest'].median():.1f}",
+            "peak MB": f"{runs['peak_mb'].max():,.0f}",
+        }
+
+    table = rows_by(rows, ["tool"], row).fillna("")
+    return table[sorted(table, key=lambda name: name in ("outside the loop, s", "peak MB"))]
+
+
+def seconds(group, column="seconds", spec=".1f"):
+    return rows_by(
+        timings(group), ["tool"], lambda runs: {column: median_and_range(runs[column], spec)}
+    )
+
+
+def defense_cost():
+    cpu = timings("defense").pivot(index="seed", columns="tool", values="cpu_seconds")
+    cells = {f"{name}, CPU seconds": median_and_range(cpu[name], ".1f") for name in cpu}
+    return pd.DataFrame(
+        [cells | {"cost": median_and_range(cpu["trust"] / cpu["fedavg"] - 1, "+.1%")}]
+    )
+
+
+TABLES = {
+    "scenarios": scenarios,
+    "utilities": utilities,
+    "budget": lambda: protection("frl-budget", ["attack", "defense_budget"], "random"),
+    "aggregators": aggregators,
+    "rule-against-protection": rule_against_protection,
+    "clients": lambda: protection("frl-clients", ["clients"]),
+    "weight-noise": lambda: protection("frl-weight-noise", ["weight_noise"]),
+    "protection-failure": lambda: protection("frl-protection-failure", ["protection_failure"]),
+    "learning": learning,
+    "precision": precision,
+    "trust-directional": lambda: trust("trust-directional"),
+    "speed-rl": lambda: throughput("rl", ("Stable-Baselines3", "rejax")),
+    "speed-sweep": lambda: seconds("sweep"),
+    "speed-images": lambda: throughput("images", ("pfl", "pfl-tuned")),
+    "speed-defense": defense_cost,
+    "speed-scale": lambda: throughput("scale"),
+    "speed-help": lambda: seconds("help_text", spec=".2f"),
+}
+
+
+def markdown(table):
+    header = [str(name).replace("_", " ") for name in table.columns]
+    rows = [header, ["---"] * len(header), *table.astype(str).to_numpy()]
+    return "".join(f"| {' | '.join(row)} |\n" for row in rows)
+
+
+def fill_docs():
+    def fill(found):
+        if found[1] not in TABLES:
+            return found[0]
+        return f"<!-- {found[1]} -->\n{markdown(TABLES[found[1]]())}<!-- end -->"
+
+    for page in (ROOT / "README.md", *ROOT.glob("docs/*.md")):
+        text = re.sub(r"(?s)<!-- ([\w-]+) -->\n.*?<!-- end -->", fill, page.read_text("utf-8"))
+        page.write_text(text, "utf-8")
+
+
+if __name__ == "__main__":
+    fill_docs()
