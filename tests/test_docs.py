@@ -28,7 +28,7 @@ SAMPLES = ROOT / "tests" / "samples" / "format-1"
     ("page", "index", "printed"),
     [
         ("frl-sage", 0, r"^500\.0$"),
-        ("extending", 0, r"first +1 +1\b"),
+        ("extending", 0, r"first +1 +3\n.* none +1 +10\n"),
         ("extending", 1, "drop-largest"),
     ],
 )
