@@ -113,6 +113,7 @@ def test_a_gzipped_table_stays_whole(tmp_path):
     ("name", "text", "message"),
     [
         ("summary.csv", "my,data\n", "isn't ours"),
+        ("figures/accuracy.png", "my own", "isn't ours"),
         ("runs.json", "[1]", "isn't ours"),
         ("runs.json", '{"format_version": 99, "tool": "toy", "runs": {}}', "newer format"),
         ("runs.json", '{"format_version": 1, "tool": "other", "runs": {}}', "other results"),
@@ -120,7 +121,26 @@ def test_a_gzipped_table_stays_whole(tmp_path):
     ],
 )
 def test_files_that_we_cannot_extend_are_refused_and_kept(tmp_path, name, text, message):
+    (tmp_path / name).parent.mkdir(exist_ok=True)
     (tmp_path / name).write_text(text)
     with pytest.raises(InputError, match=message):
         sweep(tmp_path, [0])
     assert (tmp_path / name).read_text() == text
+
+
+def test_other_files_in_the_folder_are_left_alone(tmp_path):
+    (tmp_path / "notes.txt").write_text("mine")
+    sweep(tmp_path, [0])
+    assert (tmp_path / "notes.txt").read_text() == "mine"
+
+
+def test_adopted_runs_are_not_trained_again_and_keep_their_bytes(tmp_path):
+    sweep(tmp_path / "source", [0, 1])
+    source, trained = sweep(tmp_path / "source", [0, 1], size=2), []
+    Store(tmp_path / "taker", "toy", ["kind"]).adopt(
+        Store(source.folder, "toy", ["kind"]), source.run_ids
+    )
+    sweep(tmp_path / "taker", [0, 1, 2], trainer(trained), size=2)
+    sweep(tmp_path / "whole", [0, 1, 2], size=2)
+    assert trained == [2]
+    assert csv_bytes(tmp_path / "taker") == csv_bytes(tmp_path / "whole")

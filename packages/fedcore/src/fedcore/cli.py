@@ -57,10 +57,14 @@ def training_command(
     def command(config: Path | None, **options: Any) -> None:
         with reporting_errors():
             given = read_settings(config) if config else {}
-            given |= {name: value for name, value in options.items() if value is not None}
+            typed = {name: value for name, value in options.items() if value is not None}
+            cases, given = given.pop("case", [{}]), given | typed
             folder = Path(str(given.pop("out", out))).expanduser()
             jobs, scheduler = given.pop("jobs", None), given.pop("scheduler", None)
-            configs = config_type.grid(**{**(axes or {}), **complete(given)})
+            configs = []
+            for case in cases:
+                own = {name: value for name, value in case.items() if name not in typed}
+                configs += config_type.grid(**{**(axes or {}), **complete(given | own)})
             if not axes and len(configs) > 1:
                 raise InputError("`run` takes one value for each setting. Use `sweep` for lists.")
             start(configs, folder, jobs=jobs, scheduler=scheduler)

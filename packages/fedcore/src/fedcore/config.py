@@ -101,11 +101,20 @@ def _explain(error: ValidationError) -> str:
 
 
 def read_settings(path: Path) -> dict[str, Any]:
-    """The keys of a TOML file, spelled as field names."""
+    """The keys of a TOML file, spelled as field names. `case` has its `[[case]]` tables."""
     try:
         table = tomllib.loads(path.read_text(encoding="utf-8-sig"))
     except (OSError, ValueError) as error:
         raise InputError(f"Can't read {path} as UTF-8 TOML: {error}") from None
+    settings = _as_fields(table, path)
+    if (cases := settings.get("case")) is None:
+        return settings
+    if not (cases and isinstance(cases, list) and all(isinstance(case, dict) for case in cases)):
+        raise InputError(f"{path}: start each case with a line [[case]].")
+    return settings | {"case": [_as_fields(case, path) for case in cases]}
+
+
+def _as_fields(table: Mapping[str, Any], path: Path) -> dict[str, Any]:
     settings: dict[str, Any] = {}
     for key, value in table.items():
         name = key.lower().replace("-", "_")

@@ -65,7 +65,7 @@ def summarize(
     return table[[name for name in table if name == "condition" or table[name].ne("").any()]]
 
 
-def print_report(table: pd.DataFrame, paths: Sequence[Path]) -> None:
+def print_report(table: pd.DataFrame, paths: Sequence[Path], warnings: Sequence[str] = ()) -> None:
     """Print a table from `summarize`, then the paths that the command wrote."""
     console = Console(markup=False, highlight=False, emoji=False)
     if not console.is_terminal:
@@ -82,6 +82,8 @@ def print_report(table: pd.DataFrame, paths: Sequence[Path]) -> None:
     for mark, meaning in _MARKS.items():
         if mark in cells:
             console.print(meaning)
+    for warning in warnings:
+        console.print(printable(f"Warning: {warning}"))
     print_paths(paths)
 
 

@@ -1,5 +1,6 @@
 """Reading a results folder: three tidy tables, whose first columns say which run a row is from."""
 
+import json
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -46,6 +47,14 @@ class Results:
     @property
     def paths(self) -> list[Path]:
         return [*(table_path(self.folder, name) for name in TABLES), self.folder / "runs.json"]
+
+    @property
+    def warnings(self) -> list[str]:
+        """Such as divergence, each after its run's id."""
+        manifest = self.folder / "runs.json"
+        runs = json.loads(manifest.read_bytes())["runs"] if manifest.exists() else {}
+        shown = [name for name in self.summary["run_id"] if name in runs]
+        return [f"{name}: {warning}" for name in shown for warning in runs[name]["warnings"]]
 
     @property
     def factors(self) -> list[str]:

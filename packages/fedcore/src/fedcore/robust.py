@@ -131,11 +131,14 @@ class Rule:
     clients_per_attacker: int = 0
     extra_clients: int = 1
 
+    def bearable(self, clients: int) -> int:
+        """The largest f that so many updates allow."""
+        return max(0, (clients - self.extra_clients) // max(self.clients_per_attacker, 1))
+
     def attackers(self, name: str, clients: int, assumed: int | None) -> int:
         """`assumed`, or else 40% of the clients or the most that the rule can bear."""
         if assumed is None:
-            bearable = (clients - self.extra_clients) // max(self.clients_per_attacker, 1)
-            assumed = max(0, min(int(_DEFAULT_ATTACKER_SHARE * clients), bearable))
+            assumed = min(int(_DEFAULT_ATTACKER_SHARE * clients), self.bearable(clients))
         if clients < (needed := self.clients_per_attacker * assumed + self.extra_clients):
             raise InputError(
                 f"{name} needs {needed} updates to withstand {assumed} attacker(s), but a round "

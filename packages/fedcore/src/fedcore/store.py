@@ -9,7 +9,7 @@ import io
 import json
 import re
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -46,12 +46,14 @@ class Store:
     """`factors` always get a column; any other setting gets one once it varies in the folder.
 
     `compare_runs` returns the summary columns that depend on other runs, as text or numbers.
+    `outputs` match the other files that the tool writes into the folder.
     """
 
     folder: Path
     tool: str
     factors: Sequence[str]
     compare_runs: Callable[[pd.DataFrame, list[str]], pd.DataFrame] | None = None
+    outputs: Sequence[str] = ("figures/*.png", "figures/*.pdf")
 
     @property
     def _pending(self) -> Path:
@@ -60,6 +62,7 @@ class Store:
     def open(self) -> dict[str, Record]:
         """Claim the folder, recover what an interrupted command finished, and list all runs."""
         taken = [path for name in TABLES if (path := table_path(self.folder, name)).exists()]
+        taken += [path for pattern in self.outputs for path in self.folder.glob(pattern)]
         if taken and not self._manifest.exists():
             raise InputError(f"{taken[0]} isn't ours: it has no runs.json. Choose another --out.")
         try:
@@ -71,13 +74,33 @@ class Store:
                 self._write_manifest({})
         return self.publish()
 
+    def checkpoint(self, name: str) -> Path:
+        """The file for an unfinished run's progress. It goes once the run is stored."""
+        return self._pending.absolute() / f"{name}.checkpoint"
+
     def park(self, record: Record, result: RunResult) -> None:
         """Keep a finished run safe until the next `publish`."""
         name = run_id(record["config"])
         for path, content in result.files.items():
             write_bytes(self.folder / path.format(run_id=name), content)
-        tables = {table: csv_text(getattr(result, table)) for table in TABLES}
-        write_text(self._pending / f"{name}.json", json.dumps({"record": record, **tables}))
+        self._park_texts(record, (csv_text(getattr(result, table)) for table in TABLES))
+
+    def _park_texts(self, record: Record, tables: Iterable[str]) -> None:
+        parked = {"record": record, **dict(zip(TABLES, tables, strict=True))}
+        write_text(self._pending / f"{run_id(record['config'])}.json", json.dumps(parked))
+
+    def adopt(self, other: "Store", names: Collection[str]) -> None:
+        """Copy those of the named runs that `other` holds whole, without their extra files."""
+        ours, theirs = self.open(), other._read_manifest()
+        records = {name: theirs[name] for name in names if name in theirs and name not in ours}
+        if not (records and table_path(other.folder, "clients").exists()):
+            return
+        labels = other._labels(theirs).columns
+        tables = [other._stored_rows(table, records)[0] for table in TABLES]
+        for name, record in records.items():
+            own_rows = (rows[rows["run_id"] == name].drop(columns=labels) for rows in tables)
+            self._park_texts(record, (rows.to_csv(index=False) for rows in own_rows))
+        self.publish()
 
     def publish(self) -> dict[str, Record]:
         """Merge the parked runs into the tables, and return the record of every run."""
@@ -94,6 +117,9 @@ class Store:
                 self._write_manifest({name: records[name] for name in labels["run_id"]})
             for path in paths:
                 path.unlink()
+            for path in self._pending.glob("*.checkpoint"):
+                if path.stem in records:
+                    path.unlink()
             return records
 
     @property
@@ -144,7 +170,7 @@ class Store:
         """A setting that is merely empty for some methods, as it doesn't apply, isn't a factor."""
         by_method = defaultdict(set)
         for config in configs:
-            by_method[tuple(map(config.get, self.factors))].add(json.dumps(config.get(key, "")))
+            by_method[tuple(map(config.get, self.factors))].add(json.dumps(config.get(key)))
         given = set().union(*by_method.values()) - {"null"}
         return len(given) > 1 or any(len(values) > 1 for values in by_method.values())
 

@@ -8,6 +8,7 @@ from concurrent.futures import FIRST_COMPLETED, Executor, wait
 from dataclasses import dataclass
 from functools import partial
 from importlib.metadata import version
+from pathlib import Path
 from typing import Any, Generic, TypeVar
 
 from fedcore.cli import printable
@@ -44,6 +45,11 @@ class Resources:
 
     threads: int = 1
     count_rounds: Callable[[int], None] = _ignore
+    store: Store | None = None
+
+    def checkpoint(self, name: str) -> Path | None:
+        """Where a run may keep its progress. A cluster's workers have no such place."""
+        return self.store.checkpoint(name) if self.store else None
 
 
 Batch = list[Run[ConfigT]]
@@ -70,7 +76,7 @@ def run_sweep(
     work = batches(missing) if batches else [[run] for run in missing]
     failures = []
     try:
-        for batch, outcome in _execute(work, train, cores, scheduler):
+        for batch, outcome in _execute(work, train, store, cores, scheduler):
             if isinstance(outcome, BaseException):
                 failures += [(_name(run, store), outcome) for run in batch]
             else:
@@ -93,6 +99,7 @@ def run_sweep(
 def _execute(
     work: list[Batch[ConfigT]],
     train: Train[ConfigT],
+    store: Store,
     cores: int,
     scheduler: str | None,
 ) -> Iterator[tuple[Batch[ConfigT], _Finished | BaseException]]:
@@ -107,7 +114,7 @@ def _execute(
                     counter.add(_rounds(batch))
                     yield batch, outcome
         elif cores == 1 or len(work) == 1 or on_gpu:
-            resources = Resources(1 if on_gpu else cores, counter.add)
+            resources = Resources(1 if on_gpu else cores, counter.add, store)
             for batch in work:
                 try:
                     yield batch, _train_and_record(train, batch, resources)
@@ -118,7 +125,7 @@ def _execute(
             left_over = len(work) % cores
             threads = [1] * (len(work) - left_over) + [cores // max(left_over, 1)] * left_over
             count = partial(count_rounds, counter.tally)
-            grants = [Resources(each, count) for each in threads]
+            grants = [Resources(each, count, store) for each in threads]
             with LocalWorkers(min(cores, len(work))) as workers:
                 yield from _spread(workers, work, train, grants, counter)
 

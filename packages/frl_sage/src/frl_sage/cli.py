@@ -45,4 +45,5 @@ def plot(folder: Annotated[Path, typer.Argument(metavar="DIR")]) -> None:
     from frl_sage.figures import comparison, draw
 
     with reporting_errors():
-        print_report(comparison(Results(folder)), draw(folder))
+        results = Results(folder)
+        print_report(comparison(results), draw(folder), results.warnings)

@@ -37,18 +37,28 @@ def sweep(
     scheduler: str | None = None,
 ) -> Results:
     """Train each config that `out` doesn't hold yet, and return the tables of all of them."""
-    own, resolved = extensions or Extensions(), [resolve_hardware(config) for config in configs]
-    tasks = {env: find_task(env) for env in {config.env for config in resolved}}
-    for config in resolved:
-        _check(config, tasks[config.env], own)
+    own, runs = extensions or Extensions(), plan(configs)
+    tasks = {env: find_task(env) for env in {run.config.env for run in runs}}
+    for run in runs:
+        _check(run.config, tasks[run.config.env], own)
     return run_sweep(
-        [Run(config, config.identity() | {"revision": REVISION}) for config in resolved],
+        runs,
         partial(_train, tasks, own),
-        Store(Path(out), "frl-sage", ("scenario", "strategy"), _return_drop),
+        store_in(out),
         batches=partial(_batches, tasks),
         jobs=jobs,
         scheduler=scheduler,
     )
+
+
+def store_in(folder: Path | str) -> Store:
+    return Store(Path(folder), "frl-sage", ("scenario", "strategy"), _return_drop)
+
+
+def plan(configs: Iterable[Config]) -> list[Run[Config]]:
+    """Each config, with what else decides its result."""
+    resolved = map(resolve_hardware, configs)
+    return [Run(config, config.identity() | {"revision": REVISION}) for config in resolved]
 
 
 def policy_path(out: Path | str, run_id: str) -> Path:
