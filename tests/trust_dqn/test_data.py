@@ -2,13 +2,14 @@ import hashlib
 import os
 import pickle
 import shutil
+import struct
 import tarfile
 from urllib.error import URLError
 
 import numpy as np
 import pytest
 from PIL import Image
-from torchvision.datasets import CIFAR10, utils
+from torchvision.datasets import CIFAR10, CIFAR100, utils
 
 from fedcore.errors import InputError
 from trust_dqn.config import Config
@@ -72,6 +73,34 @@ def test_a_changed_official_file_is_never_unpickled(archive):
     (archive.parent / "official" / CIFAR10.base_folder / "train_list").write_bytes(b"other")
     with pytest.raises(InputError, match="checksums"):
         load_images("cifar10", archive.parent / "official")
+
+
+@pytest.mark.parametrize(
+    ("dataset", "name"), [("mnist", "MNIST"), ("fashion-mnist", "FashionMNIST")]
+)
+def test_gray_digits_and_clothes_are_padded_to_our_size(tmp_path, dataset, name):
+    (raw := tmp_path / name / "raw").mkdir(parents=True)
+    for split in ("train", "t10k"):
+        pixels = struct.pack(">4i", 2051, 2, 28, 28) + bytes([9] * 2 * 28 * 28)
+        (raw / f"{split}-images-idx3-ubyte").write_bytes(pixels)
+        (raw / f"{split}-labels-idx1-ubyte").write_bytes(struct.pack(">2i2B", 2049, 2, 3, 4))
+    data = load_images(dataset, tmp_path)
+    assert (data.images.shape, data.labels.tolist()) == ((4, 32, 32, 3), [3, 4, 3, 4])
+    assert data.images[0, 2:30, 2:30].sum() == data.images[0].sum() == 9 * 28 * 28 * 3
+
+
+def test_cifar_100_has_its_fine_labels(tmp_path, monkeypatch):
+    (folder := tmp_path / CIFAR100.base_folder).mkdir()
+    content = {"data": np.zeros((2, 3072), np.uint8), "fine_labels": [99, 0], "names": [""] * 100}
+    (folder / "all").write_bytes(pickle.dumps(content))
+    md5 = hashlib.md5((folder / "all").read_bytes()).hexdigest()
+    for split in ("train_list", "test_list"):
+        monkeypatch.setattr(CIFAR100, split, [["all", md5]])
+    monkeypatch.setattr(CIFAR100, "meta", {"filename": "all", "key": "names", "md5": md5})
+    data = load_images("cifar100", tmp_path)
+    assert (data.labels.tolist(), len(data.classes)) == ([99, 0, 99, 0], 100)
+    with pytest.raises(InputError, match="has no MNIST"):
+        load_images("mnist", tmp_path)
 
 
 @pytest.fixture

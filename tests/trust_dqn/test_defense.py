@@ -4,18 +4,27 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from trust_dqn.defense import belief, signals
+from trust_dqn.defense import belief
 from trust_dqn.defense.controllers import CONTROLLERS, DQN, Action, Transition
+from trust_dqn.defense.global_model import GlobalModel, Probe
 from trust_dqn.defense.protocol import Submissions
 from trust_dqn.defense.settings import TrustSettings
+from trust_dqn.defense.signals.updates import direction, magnitude
 from trust_dqn.defense.trust import TrustDefense
 
 
 def submissions(updates, clients=None, gains=None):
     updates = torch.tensor(np.array(updates), dtype=torch.float32)
     clients = clients or list(range(len(updates)))
-    gain = None if gains is None else lambda _: np.array(gains)
-    return Submissions(clients, updates, torch.arange(1.0, len(updates) + 1), gain)
+    size = updates.shape[1]
+    probe = Probe(torch.nn.Linear(size, 1, bias=False), torch.ones(1, size), torch.zeros(1))
+
+    class WithGains(Submissions):
+        def validation_gain(self, updates):
+            return np.array(gains)
+
+    model = GlobalModel(torch.zeros(size), probe)
+    return WithGains(clients, updates, torch.arange(1.0, len(updates) + 1), model)
 
 
 class Always:
@@ -29,17 +38,17 @@ def test_direction_and_magnitude_match_numpy(seed, clients):
     median, norms = np.median(updates, 0), np.linalg.norm(updates, axis=1)
     cosine = updates @ median / norms / np.linalg.norm(median)
     for signal, expected in (
-        (signals.direction, cosine),
-        (signals.magnitude, abs(norms - np.median(norms))),
+        (direction, cosine),
+        (magnitude, abs(norms - np.median(norms))),
     ):
-        reading = signal(submissions(updates))
+        (reading,) = signal(submissions(updates)).values()
         np.testing.assert_allclose(reading.value, expected, atol=1e-5)
         assert ((reading.anomaly >= 0) & (reading.anomaly <= 1)).all()
 
 
 @pytest.mark.parametrize("size", [0, 3e38])
 def test_zero_and_huge_updates_give_finite_verdicts(size):
-    defense = TrustDefense(TrustSettings(), Always(Action.HOLD))
+    defense = TrustDefense(TrustSettings(signals="full"), Always(Action.HOLD))
     verdict = defense(submissions([[size, size]] * 2, gains=[0, 0]))
     assert np.isfinite([*verdict.details["belief"], *verdict.weights, *verdict.update]).all()
 
@@ -55,7 +64,7 @@ def test_the_belief_is_the_forward_algorithm_of_a_two_state_chain():
 
 
 def test_one_round_by_hand():
-    defense = TrustDefense(TrustSettings(), Always(Action.HOLD))
+    defense = TrustDefense(TrustSettings(signals="full"), Always(Action.HOLD))
     verdict = defense(submissions([[1, 0], [1, 0], [-4, 0]], gains=[0.1, 0.0, -0.1]))
     # The third has anomalies 1, 0.75 and 0.2, and the worst gain. The others are clipped to 1.
     trust = 1 - 0.3 * 0.65

@@ -1,4 +1,6 @@
 import gc
+import shutil
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -13,33 +15,43 @@ from torch.nn.utils import parameters_to_vector, vector_to_parameters
 from fedcore.sweep import Resources
 from trust_dqn.config import Config
 from trust_dqn.defense.controllers import Action, RandomController
-from trust_dqn.simulation.attacks import ATTACKS, Attack
+from trust_dqn.defense.layout import Layout
+from trust_dqn.simulation import checkpoint
+from trust_dqn.simulation.attacks import Attack
 from trust_dqn.simulation.data import ImageSet
 from trust_dqn.simulation.data.shapes import draw_shapes
 from trust_dqn.simulation.evaluation import Scores
-from trust_dqn.simulation.extensions import Extensions
+from trust_dqn.simulation.extensions import ATTACKS, Extensions
 from trust_dqn.simulation.federation import simulate
-from trust_dqn.simulation.models import initial_weights
+from trust_dqn.simulation.models import MODELS, initial_weights
 from trust_dqn.simulation.pooling import relu_pool
 from trust_dqn.simulation.population import Population, dirichlet_partition
 from trust_dqn.simulation.reward import reward
 from trust_dqn.simulation.trainer import Trainer
+from trust_dqn.simulation.winograd import WinogradConv
 
 DEVICES = ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)]
 LABELS = np.arange(5000) % 10
+
+TINY = {"model": "tiny", "signals": "full", "learning": "online", "controller_hidden": 2}
+
+
+def tiny_model(classes):
+    return nn.Sequential(nn.AdaptiveAvgPool2d(2), nn.Flatten(), nn.Linear(12, classes))
 
 
 def config(**settings):
     return Config(**{"dataset": "shapes", "device": "cpu", "precision": "float32", **settings})
 
 
-def run(images=200, own=None, count=lambda rounds: None, threads=1, **settings):
+def run(images=200, own=None, count=lambda rounds: None, threads=1, saved=None, **settings):
     shapes = draw_shapes()
     data = ImageSet.of(
         shapes.images[: images + 20], shapes.labels[: images + 20], "", images, shapes.classes
     )
     settings = {"rounds": 3, "validation_size": 10, **settings}
-    return simulate(config(**settings), data, own or Extensions(), Resources(threads, count))
+    resources = Resources(threads, count)
+    return simulate(config(**settings), data, own or Extensions(), resources, saved)
 
 
 @given(st.integers(0, 10**6), st.sampled_from([1, 10, 100]), st.sampled_from([0.001, 0.1, 5]))
@@ -78,24 +90,6 @@ def test_the_three_schedules():
     assert not any(attackers(malicious_ratio=0) + attackers(attack="none"))
 
 
-def test_the_backdoor_stamps_three_of_32_images():
-    images, labels = torch.zeros(32, 3, 32, 32), torch.full((32,), 5)
-    ATTACKS["backdoor"](config()).poison(images, labels)
-    assert labels.tolist() == [0] * 3 + [5] * 29
-    assert images.sum() == images[:3, :, 28:, 28:].sum() == 3 * 3 * 16
-
-
-def test_push_scales_and_collusion_blends_with_one_direction():
-    honest = torch.randn(3, 50, generator=torch.Generator().manual_seed(0))
-    pushed, colluded = honest.clone(), honest.clone()
-    ATTACKS["gradient-push"](config()).forge(pushed, [1])
-    torch.testing.assert_close(pushed, honest * torch.tensor([[1], [6], [1]]))
-    ATTACKS["collusion"](config()).forge(colluded, [0, 2])
-    shared = (2 * colluded - honest) / honest.norm(dim=1, keepdim=True)
-    torch.testing.assert_close(shared[0], shared[2])
-    assert shared[0].norm() == pytest.approx(1)
-
-
 @pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
 def test_pooling_by_integer_comparison_is_exact(dtype):
     generator = torch.Generator().manual_seed(0)
@@ -104,6 +98,30 @@ def test_pooling_by_integer_comparison_is_exact(dtype):
     ours, theirs = relu_pool(with_ties.clone()), nn.functional.max_pool2d(with_ties.relu(), 2)
     assert torch.equal(ours, theirs)
     assert torch.equal(*(torch.autograd.grad(out, with_ties, slope)[0] for out in (ours, theirs)))
+
+
+@pytest.mark.parametrize("side", [4, 16])
+def test_winograds_convolution_has_the_values_and_gradients_of_the_direct_one(side):
+    torch.manual_seed(0)
+    conv, images = WinogradConv(5, 7), torch.randn(3, 5, side, side, requires_grad=True)
+    slope, free = torch.randn(3, 7, side, side), [images, *conv.parameters()]
+    ours, theirs = conv.by_tiles(images), nn.functional.conv2d(*free, padding=1)
+    torch.testing.assert_close(ours, theirs, atol=1e-5, rtol=0)
+    gradients = (torch.autograd.grad(output, free, slope) for output in (ours, theirs))
+    torch.testing.assert_close(*gradients, atol=3e-4, rtol=0)
+
+
+def test_the_resnet_trains_as_in_a_plain_loop_statistics_included():
+    data, weights, model = draw_shapes(), initial_weights("resnet", 10, 0), MODELS["resnet"](10)
+    layout = Layout.of(model)
+    assert layout.trained == 290_090
+    model.load_state_dict(layout.views(weights), strict=False)
+    images = torch.tensor((data.images[:32] - data.mean) / data.std).float().permute(0, 3, 1, 2)
+    nn.functional.cross_entropy(model(images), torch.tensor(data.labels[:32])).backward()
+    torch.optim.SGD(model.parameters(), 0.01).step()
+    with Trainer(config(model="resnet"), data) as trainer:
+        trainer.train(weights, np.arange(32), Attack(config()))
+    torch.testing.assert_close(weights, layout.flatten(model.state_dict()), atol=1e-4, rtol=0)
 
 
 class PlainCNN(nn.Sequential):
@@ -183,7 +201,8 @@ def test_a_clients_next_state_is_its_next_round_and_the_controller_sees_no_secre
 
         learn = staticmethod(learned.append)
 
-    rows = run(own=Extensions(controllers={"spy": Spy}), controller="spy", rounds=4).clients
+    own = Extensions(controllers={"spy": Spy})
+    rows = run(own=own, controller="spy", learning="online", rounds=4).clients
     taken = rows.query("selected == 1").assign(state=acted)
     expected = taken.assign(then=taken.groupby("client")["state"].shift(-1)).dropna(subset="then")
     seen = [[t.client, t.state.tolist(), t.next_state.tolist()] for t in learned]
@@ -238,9 +257,51 @@ def test_memory_stays_flat_over_200_rounds():
     def count(rounds):
         done.append(rounds)
         if len(done) in (100, 200):
-            tensors = (t for t in gc.get_objects() if type(t) is torch.Tensor)
+            tensors = (t for t in gc.get_objects() if type(t) is torch.Tensor and not t.is_sparse)
             held.append(sum(tensor.untyped_storage().nbytes() for tensor in tensors))
 
     shape = {"clients": 1, "validation_size": 2, "eval_every": 1000, "signals": "directional"}
     run(images=4, rounds=200, count=count, **shape)
     assert held[1] - held[0] < 50_000
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"attack": "adaptive"},
+        {"model": "resnet", "controller": "random"},
+        {"learning": "online", "signals": "full", "controller_batch_size": 2},
+        {"defense": "foolsgold", "attack": "dba"},
+        {"defense": "flame", "attack": "blended"},
+        {"defense": "fltrust", "attack": "alie"},
+        {"defense": "krum", "attack": "ipm"},
+    ],
+    ids=lambda settings: "-".join(map(str, settings.values())),
+)
+def test_an_interrupted_run_goes_on_from_its_checkpoint_to_the_same_bits(
+    tmp_path, monkeypatch, settings
+):
+    monkeypatch.setattr(checkpoint, "SECONDS_BETWEEN_SAVES", 0)
+    monkeypatch.setattr(checkpoint, "_TIME_SHARE", 1e9)
+    settings, counted = {"images": 100, "rounds": 4, **settings}, []
+
+    def keep_the_third_round(rounds):
+        counted.append(rounds)
+        if sum(counted) == 3:
+            shutil.copy(tmp_path / "latest", tmp_path / "third")
+
+    whole = run(saved=tmp_path / "latest", count=keep_the_third_round, **settings)
+    resumed = run(saved=tmp_path / "third", count=counted.append, **settings)
+    assert counted[-2:] == [3, 1]
+    for table in ("rounds", "clients", "summary"):
+        pd.testing.assert_frame_equal(
+            *(getattr(r, table) for r in (whole, resumed)), check_exact=True
+        )
+
+
+def test_a_format_1_checkpoint_still_resumes(tmp_path, monkeypatch):
+    monkeypatch.setitem(MODELS, "tiny", tiny_model)
+    sample = Path(__file__).parents[1] / "samples" / "format-1" / "trust-run.checkpoint"
+    resumed = run(saved=Path(shutil.copy(sample, tmp_path)), count=(counted := []).append, **TINY)
+    assert counted == [2, 1]
+    pd.testing.assert_frame_equal(resumed.clients, run(**TINY).clients, atol=1e-3)

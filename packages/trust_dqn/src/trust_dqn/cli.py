@@ -27,7 +27,7 @@ def _start(configs: list[Config], out: Path, **execution: Any) -> None:
 def _cross_controllers(given: Settings) -> Settings:
     if given.keys() & {"defense", "controller"}:
         return given
-    return {"controller": "dqn,linear-q,policy-gradient,random", **given}
+    return {"controller": "dqn,linear-q,policy-gradient,threshold,random", **given}
 
 
 def _add_command(name: str, summary: str, **shape: Any) -> None:
@@ -39,7 +39,7 @@ _add_command("run", "Train once.")
 _add_command(
     "ablate",
     "Signal budgets x seeds. A comma list on any option adds an axis.",
-    axes={"signals": "full,no-validation,directional", "seed": _ABLATION_SEEDS},
+    axes={"signals": "extended,full,no-validation,directional", "seed": _ABLATION_SEEDS},
 )
 _add_command(
     "compare",
@@ -55,6 +55,43 @@ _add_command(
 
 
 @app.command()
+def train(
+    out: Annotated[Path, typer.Option(metavar="DIR", help="Folder for traces and weights.")] = Path(
+        "results/trust-dqn-train"
+    ),
+    dataset: Annotated[str, typer.Option(metavar="NAME", help="As for `run`.")] = "cifar10",
+    data: Annotated[Path | None, typer.Option(metavar="DIR", help="As for `run`.")] = None,
+    rounds: Annotated[
+        int | None, typer.Option(metavar="N", help="Cut each federation short, for a trial.")
+    ] = None,
+    held_out: Annotated[
+        bool,
+        typer.Option(
+            "--held-out", help="Also test on federations and attacks left out of the fit."
+        ),
+    ] = False,
+    device: Annotated[str, typer.Option(metavar="NAME", help="auto, cpu or cuda.")] = "auto",
+    jobs: Annotated[
+        int | None, typer.Option(metavar="N", help="CPU cores to use. [default: all]")
+    ] = None,
+    scheduler: Annotated[
+        str | None, typer.Option(metavar="ADDRESS", help="A Dask cluster.")
+    ] = None,
+) -> None:
+    """Fit the belief and the controllers on simulated federations, for `--weights`."""
+    from fedcore.report import print_paths
+    from trust_dqn.training import pipeline
+    from trust_dqn.training.curriculum import lessons
+
+    with reporting_errors():
+        planned = lessons(dataset=dataset, data=data, device=device, rounds=rounds)
+        folder = out.expanduser()
+        print_paths(
+            pipeline.train(planned, folder, held_out=held_out, jobs=jobs, scheduler=scheduler)
+        )
+
+
+@app.command()
 def plot(folder: Annotated[Path, typer.Argument(metavar="DIR")]) -> None:
     """Redraw the table and figures of a results folder from its CSVs."""
     from fedcore.report import print_report
@@ -62,4 +99,5 @@ def plot(folder: Annotated[Path, typer.Argument(metavar="DIR")]) -> None:
     from trust_dqn.figures import comparison, draw
 
     with reporting_errors():
-        print_report(comparison(Results(folder)), draw(folder))
+        results = Results(folder)
+        print_report(comparison(results), draw(folder), results.warnings)

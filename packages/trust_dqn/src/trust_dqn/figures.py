@@ -26,6 +26,8 @@ _METHODS = (
     *(f"{other}, full (online)" for other in ("linear-q", "policy-gradient", "random")),
     "fedavg",
     "oracle (privileged)",
+    "dqn, extended (frozen)",
+    "threshold, extended (frozen)",
     *(
         f"{controller}, {budget} (online)"
         for controller in ("linear-q", "policy-gradient", "random")

@@ -1,6 +1,6 @@
 """The Python API: check a grid of configs, train what is missing, and store the results."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from functools import cache, partial
 from pathlib import Path
 
@@ -8,10 +8,12 @@ from fedcore.config import choose
 from fedcore.devices import resolve_hardware
 from fedcore.errors import InputError
 from fedcore.results import Results
+from fedcore.robust import RULES
 from fedcore.store import RunResult, Store
 from fedcore.sweep import Batch, Resources, Run, run_sweep
 from trust_dqn.config import Config
 from trust_dqn.defense.signals import BUDGETS
+from trust_dqn.defense.trained import digest
 from trust_dqn.simulation.data import ImageSet, load_images
 from trust_dqn.simulation.extensions import Extensions
 from trust_dqn.simulation.federation import simulate
@@ -37,15 +39,26 @@ def sweep(
     own, configs = extensions or Extensions(), list(configs)
     for config in configs:
         _check_settings(config, own)
-    load = cache(load_images)
-    runs = [_as_run(resolve_hardware(c), load(c.dataset, c.data_folder)) for c in configs]
-    store = Store(Path(out), "trust-dqn", _FACTORS)
-    return run_sweep(runs, partial(_train, own), store, jobs=jobs, scheduler=scheduler)
+    train = partial(_train, own)
+    return run_sweep(plan(configs), train, store_in(out), jobs=jobs, scheduler=scheduler)
+
+
+def store_in(folder: Path | str) -> Store:
+    return Store(Path(folder), "trust-dqn", _FACTORS)
+
+
+def plan(configs: Iterable[Config]) -> list[Run[Config]]:
+    """Each config, with what else decides its result."""
+    load, cached_digest = cache(load_images), cache(digest)
+    runs = [as_run(resolve_hardware(c), load(c.dataset, c.data_folder)) for c in configs]
+    return [_with_weights(run, cached_digest) if run.config.frozen else run for run in runs]
 
 
 def _check_settings(config: Config, own: Extensions) -> None:
     own.attack(config)
     own.defense(config)
+    if config.defense in RULES:
+        own.defense(config)()  # Refuses too few participants.
     choose("signals", config.signals, BUDGETS, {})
     choose("attackers", config.attackers, SCHEDULES, {})
     choose("model", config.model, MODELS, {})
@@ -58,7 +71,7 @@ def _check_settings(config: Config, own: Extensions) -> None:
         raise InputError(f"--clients times --rounds exceeds {MAX_CLIENT_ROWS:,}. Lower one.")
 
 
-def _as_run(config: Config, data: ImageSet) -> Run[Config]:
+def as_run(config: Config, data: ImageSet) -> Run[Config]:
     if config.target >= len(data.classes):
         raise InputError(f"--target {config.target}: the classes are 0 to {len(data.classes) - 1}.")
     if config.validation_size + config.clients > data.train_size:
@@ -71,9 +84,22 @@ def _as_run(config: Config, data: ImageSet) -> Run[Config]:
     return Run(config.model_copy(update={"data": config.data_folder}), identity)
 
 
-def _train(own: Extensions, batch: Batch[Config], resources: Resources) -> list[RunResult]:
-    (run,) = batch
+def _with_weights(run: Run[Config], digest_of: Callable[[Path | None], str]) -> Run[Config]:
+    path = run.config.weights and run.config.weights.expanduser().absolute()
+    identity = run.identity | {"weights": digest_of(path)}
+    return Run(run.config.model_copy(update={"weights": path}), identity)
+
+
+def images_of(run: Run[Config]) -> ImageSet:
     data = load_images(run.config.dataset, run.config.data)
     if data.digest != run.identity["data"]:
         raise InputError("The images differ from those that the command started with.")
-    return [simulate(run.config, data, own, resources)]
+    return data
+
+
+def _train(own: Extensions, batch: Batch[Config], resources: Resources) -> list[RunResult]:
+    (run,) = batch
+    if run.config.frozen and digest(run.config.weights) != run.identity["weights"]:
+        raise InputError("The trained weights differ from those that the command started with.")
+    saved = None if own.chosen_by(run.config) else resources.checkpoint(run.id)
+    return [simulate(run.config, images_of(run), own, resources, saved)]

@@ -1,30 +1,43 @@
 """What a defense is given each round, and what it gives back."""
 
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Protocol
 
-import numpy as np
-from numpy.typing import NDArray
 from torch import Tensor
 
 from fedcore.aggregation import fedavg, shares
-
-Floats = NDArray[np.float64]
+from trust_dqn.defense.global_model import Floats as Floats
+from trust_dqn.defense.global_model import GlobalModel
 
 
 @dataclass(frozen=True)
 class Submissions:
     """One round as the server sees it. There is at least one update, and all are finite.
 
-    `updates` is `[clients, parameters]`, each row a client's model less the global one.
-    `validation_gain` returns, for each row it is given, the change in validation accuracy.
+    `updates` is `[clients, numbers]`, each row a client's model less the global one.
     """
 
     clients: Sequence[Hashable]
     updates: Tensor
     samples: Tensor
-    validation_gain: Callable[[Tensor], Floats]
+    model: GlobalModel
+
+    @property
+    def parameters(self) -> Tensor:
+        """The updates without statistics such as BatchNorm's."""
+        return self.updates[:, : self.model.layout.trained]
+
+    @cached_property
+    def logits(self) -> Tensor:
+        """Each client's model on the validation set, `[clients, examples, classes]`."""
+        return self.model.logits_after(self.updates)
+
+    def validation_gain(self, updates: Tensor) -> Floats:
+        """For each row, the change in validation accuracy if it alone were applied."""
+        after = self.logits if updates is self.updates else self.model.logits_after(updates)
+        return self.model.probe.accuracy(after) - self.model.probe.accuracy(self.model.logits)
 
 
 @dataclass(frozen=True)

@@ -8,8 +8,13 @@ from fedcore.config import Name
 class TrustSettings(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, defer_build=True)
 
-    signals: Name = Field("full", description="Signal budget: full, no-validation or directional.")
-    controller: Name = Field("dqn", description="dqn, linear-q, policy-gradient or random.")
+    signals: Name = Field(
+        "extended",
+        description="Signal budget: extended, or the paper's full, no-validation or directional.",
+    )
+    controller: Name = Field(
+        "dqn", description="dqn, linear-q, policy-gradient, threshold or random."
+    )
     anomaly_penalty: float = Field(0.3, ge=0, le=1, description="Lambda in the trust update.")
     contribution_reward: float = Field(0.2, ge=0, le=1, description="Eta in the trust update.")
     discount: float = Field(0.9, ge=0, lt=1, description="The controller's discount factor.")

@@ -1,20 +1,21 @@
 """Algorithm 1: signals, belief, the controller's action, trust, and weighted aggregation."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from trust_dqn.defense.belief import PRIOR, update_belief
+from fedcore.aggregation import fedavg, shares
+from fedcore.state import State
+from trust_dqn.defense.belief import Assessment, FittedBelief, HandSetBelief
+from trust_dqn.defense.bounds import bounded_mean, cap_claims
 from trust_dqn.defense.controllers import Action, Actions, Controller
 from trust_dqn.defense.protocol import Floats, Submissions, Verdict
 from trust_dqn.defense.settings import TrustSettings
-from trust_dqn.defense.signals import BUDGETS, SIGNALS, contribution
+from trust_dqn.defense.signals import BUDGETS, Observation, observe
 
-# A state holds each signal's anomaly, belief and trust, then the round's mean belief and trust.
-STATE_FEATURES = len(SIGNALS) + 4
 MIN_TRUST = 0.01
 
 
@@ -24,42 +25,65 @@ class Decision(NamedTuple):
 
 
 class TrustDefense:
-    """Keeps belief and trust by client id. `decisions` are those of the latest round."""
+    """Keeps trust by client id. `decisions` are those of the latest round.
 
-    def __init__(self, settings: TrustSettings, controller: Controller) -> None:
+    Without a fitted `belief` this is the defense as published, which bounds nothing.
+    """
+
+    def __init__(
+        self, settings: TrustSettings, controller: Controller, belief: FittedBelief | None = None
+    ) -> None:
         self.settings, self.controller = settings, controller
-        self.belief: dict[Hashable, float] = {}
+        self.belief, self._guarded = belief or HandSetBelief(), belief is not None
         self.trust: dict[Hashable, float] = {}
         self.decisions: dict[Hashable, Decision] = {}
 
     def __call__(self, submissions: Submissions) -> Verdict:
-        clients, settings = submissions.clients, self.settings
-        readings = {name: SIGNALS[name](submissions) for name in BUDGETS[settings.signals]}
-        anomaly = np.mean([reading.anomaly for reading in readings.values()], axis=0)
-        belief = update_belief(np.array([self.belief.get(c, PRIOR) for c in clients]), anomaly)
+        if self._guarded:
+            submissions = cap_claims(submissions)
+        observation, readings = observe(submissions, self.settings.signals)
+        assessment, trust = self.decide(submissions.clients, observation)
+        updates, weights = submissions.updates, submissions.samples
+        weights = weights * weights.new_tensor(trust)
+        step = bounded_mean(submissions, weights) if self._guarded else fedavg(updates, weights)
+        actions = [Action(self.decisions[client].action) for client in submissions.clients]
+        details: dict[str, Sequence[float | str]] = {
+            **{name: reading.value.tolist() for name, reading in readings.items()},
+            "belief": assessment.belief.tolist(),
+            "signal": assessment.signal,
+            "action": [action.name.lower() for action in actions],
+            "trust": trust.tolist(),
+        }
+        return Verdict(step, shares(weights), details)
 
-        absent = np.zeros(len(clients))
-        merit = contribution(readings["validation"].value) if "validation" in readings else absent
-        trust = np.array([self.trust.get(client, 1.0) for client in clients])
-        trust *= 1 - settings.anomaly_penalty * anomaly + settings.contribution_reward * merit
+    def decide(
+        self, clients: Sequence[Hashable], observation: Observation
+    ) -> tuple[Assessment, Floats]:
+        """Update each client's belief and trust."""
+        settings, assessment = self.settings, self.belief.assess(clients, observation)
+        # A newcomer may be an old offender under a new id.
+        start = min(self.trust.values(), default=1.0) if self._guarded else 1.0
+        trust = np.array([self.trust.get(client, start) for client in clients])
+        penalty = settings.anomaly_penalty * assessment.anomaly
+        trust *= 1 - penalty + settings.contribution_reward * observation.merit
 
-        anomalies = [readings[name].anomaly if name in readings else absent for name in SIGNALS]
+        belief = assessment.belief
+        anomalies = [observation.anomalies.get(name, np.zeros(1)) for name in BUDGETS["full"]]
         features = np.broadcast_arrays(*anomalies, belief, trust, belief.mean(), trust.mean())
         states = torch.tensor(np.stack(features, axis=1), dtype=torch.float32)
         actions = self.controller.act(states)
         trust = apply_actions(trust, belief, actions)
 
-        self.belief.update(zip(clients, belief.tolist(), strict=True))
         self.trust.update(zip(clients, trust.tolist(), strict=True))
         self.decisions = dict(zip(clients, map(Decision, states, actions.tolist()), strict=True))
-        return Verdict.weighted(
-            submissions.updates,
-            submissions.samples * submissions.samples.new_tensor(trust),
-            **{name: reading.value.tolist() for name, reading in readings.items()},
-            belief=belief.tolist(),
-            action=[Action(action).name.lower() for action in actions],
-            trust=trust.tolist(),
-        )
+        return assessment, trust
+
+    def state_dict(self) -> State:
+        """What it knows of the clients. Pairs keep an id's type, which JSON keys would lose."""
+        return {"records": list(self.belief.records.items()), "trust": list(self.trust.items())}
+
+    def load_state_dict(self, state: State) -> None:
+        self.belief.records, self.trust = dict(state["records"]), dict(state["trust"])
 
 
 def apply_actions(trust: Floats, belief: Floats, actions: Actions) -> Floats:

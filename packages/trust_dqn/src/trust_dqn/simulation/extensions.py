@@ -2,17 +2,24 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from functools import partial
 
 from fedcore.config import choose
+from fedcore.robust import RULES
 from fedcore.seeding import numpy_stream
 from trust_dqn.config import Config
-from trust_dqn.defense.controllers import CONTROLLERS, ControllerFactory
+from trust_dqn.defense import baselines
+from trust_dqn.defense.controllers import CONTROLLERS, STATE_FEATURES, ControllerFactory
 from trust_dqn.defense.protocol import Defense, undefended
 from trust_dqn.defense.settings import TrustSettings
-from trust_dqn.defense.trust import STATE_FEATURES, TrustDefense
-from trust_dqn.simulation.attacks import ATTACKS, AttackFactory
+from trust_dqn.defense.trained import Trained
+from trust_dqn.defense.trust import TrustDefense
+from trust_dqn.simulation.adaptive import Adaptive
+from trust_dqn.simulation.attacks import OBLIVIOUS_ATTACKS, AttackFactory
+from trust_dqn.simulation.population import share_of
 
 DefenseFactory = Callable[[], Defense]
+ATTACKS: dict[str, AttackFactory] = {**OBLIVIOUS_ATTACKS, "adaptive": Adaptive}
 
 
 @dataclass(frozen=True)
@@ -27,14 +34,45 @@ class Extensions:
         return choose("attack", config.attack, ATTACKS, self.attacks)
 
     def defense(self, config: Config) -> DefenseFactory:
-        controller = choose("controller", config.controller, CONTROLLERS, self.controllers)
+        choose("controller", config.controller, CONTROLLERS, self.controllers)
+        return choose("defense", config.defense, self._built_in_defenses(config), self.defenses)
 
-        def trust() -> Defense:
-            rng = numpy_stream(config.seed, "controller")
-            # A copy of its own settings alone: the config also holds the trigger.
-            settings = TrustSettings(**config.model_dump(include=set(TrustSettings.model_fields)))
-            return TrustDefense(settings, controller(settings, STATE_FEATURES, rng))
+    def chosen_by(self, config: Config) -> bool:
+        """Whether the run has a part whose state only its author knows."""
+        defenses = self._built_in_defenses(config)
+        return not (
+            config.attack in ATTACKS
+            and config.controller in CONTROLLERS
+            and config.defense in defenses
+        )
 
-        # The oracle is FedAvg on what is left once the simulator has removed the poison.
-        built_in = {"trust": trust, "fedavg": lambda: undefended, "oracle": lambda: undefended}
-        return choose("defense", config.defense, built_in, self.defenses)
+    def _built_in_defenses(self, config: Config) -> dict[str, DefenseFactory]:
+        return {
+            "trust": partial(self._trust, config),
+            **{rule: partial(_classical, rule, config) for rule in RULES},
+            "fedavg": lambda: undefended,
+            # The oracle is FedAvg on what is left once the simulator has removed the poison.
+            "oracle": lambda: undefended,
+            "fltrust": lambda: baselines.fltrust,
+            "foolsgold": baselines.FoolsGold,
+            "flame": lambda: baselines.Flame(config.seed),
+            "alignins": lambda: baselines.alignins,
+        }
+
+    def _trust(self, config: Config) -> Defense:
+        rng = numpy_stream(config.seed, "controller")
+        # A copy of its own settings alone: the config also holds the trigger.
+        settings = TrustSettings(**config.model_dump(include=set(TrustSettings.model_fields)))
+        untrained = choose("controller", config.controller, CONTROLLERS, self.controllers)
+        if config.learning == "online":
+            return TrustDefense(settings, untrained(settings, STATE_FEATURES, rng))
+        trained = Trained.load(config.weights)
+        if config.controller in CONTROLLERS:
+            return trained.defense(settings, trained.controller(settings, rng))
+        return trained.defense(settings, untrained(settings, STATE_FEATURES, rng))
+
+
+def _classical(rule: str, config: Config) -> Defense:
+    participants = share_of(config.clients, config.participation)
+    attackers = RULES[rule].attackers(rule, participants, config.assumed_attackers)
+    return partial(baselines.classical, rule, attackers)

@@ -1,6 +1,7 @@
 """The round loop."""
 
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -9,8 +10,10 @@ from fedcore.aggregation import is_finite
 from fedcore.store import RunResult
 from fedcore.sweep import Resources
 from trust_dqn.config import Config
+from trust_dqn.defense.global_model import GlobalModel
 from trust_dqn.defense.protocol import Submissions
 from trust_dqn.defense.trust import TrustDefense
+from trust_dqn.simulation.checkpoint import Checkpoint
 from trust_dqn.simulation.data import ImageSet
 from trust_dqn.simulation.evaluation import Evaluator
 from trust_dqn.simulation.extensions import Extensions
@@ -21,37 +24,50 @@ from trust_dqn.simulation.reward import Teacher
 from trust_dqn.simulation.trainer import Trainer
 
 
-def simulate(config: Config, data: ImageSet, own: Extensions, resources: Resources) -> RunResult:
+def simulate(
+    config: Config, data: ImageSet, own: Extensions, resources: Resources, saved: Path | None = None
+) -> RunResult:
+    """Train, going on from the checkpoint `saved` if it exists."""
     population = Population.draw(config, data.labels[: data.train_size])
     attack, defense = own.attack(config)(config), own.defense(config)()
     weights = initial_weights(config.model, len(data.classes), config.seed).to(config.device)
     recorder = Recorder(population.samples)
     with Trainer(config, data, resources.threads) as trainer:
         validation, test = (
-            Evaluator(trainer, indices, data.labels[indices], config.target)
+            Evaluator(trainer, indices, data.labels[indices], config.target, attack.stamp)
             for indices in (population.validation, np.arange(data.train_size, len(data.labels)))
         )
-        teacher = None
+        probe, teacher = trainer.probe(population.validation), None
+        parts: dict[str, object] = {"defense": defense, "recorder": recorder}
         if isinstance(defense, TrustDefense):
-            teacher = Teacher(config, defense, validation, weights)
+            if config.learning == "online":
+                teacher = Teacher(config, defense, validation, weights)
+            parts |= {"controller": defense.controller, "teacher": teacher}
+        checkpoint = Checkpoint(saved, parts)
+        done, weights = checkpoint.resume(weights)
+        resources.count_rounds(done)
 
-        for round_ in range(1, config.rounds + 1):
+        for round_ in range(done + 1, config.rounds + 1):
             clients, malicious = population.sample(round_)
+            heard = ~malicious if config.defense == "oracle" else np.ones_like(malicious)
+            senders, poisoned = clients[heard], malicious[heard]
             updates = trainer.train_round(
-                weights, population.holdings, clients, malicious, attack, round_
+                weights, population.holdings, senders, poisoned, attack, round_
             )
             finite = is_finite(updates).cpu().numpy()
-            admitted = finite & ~malicious if config.defense == "oracle" else finite
 
-            ids, reward = clients[admitted].tolist(), np.nan
+            ids, reward = senders[finite].tolist(), np.nan
             verdicts: dict[str, Any] = {"client": ids, "weight": []}
             if ids:
-                if not admitted.all():
-                    updates = updates[np.flatnonzero(admitted).tolist()]
+                if not finite.all():
+                    updates = updates[np.flatnonzero(finite).tolist()]
+                own_update = partial(trainer.server_update, weights, population.validation, round_)
                 samples = weights.new_tensor(population.samples[ids])
-                known = teacher.scores.accuracy if teacher else None
-                gain = partial(validation.gains, weights, before=known)
-                verdict = defense(Submissions(ids, updates, samples, gain))
+                sent = Submissions(ids, updates, samples, GlobalModel(weights, probe, own_update))
+                if attackers := np.flatnonzero(poisoned[finite]).tolist():
+                    attack.evade(sent, attackers)
+                verdict = defense(sent)
+                del sent
                 weights = weights + verdict.update
                 verdicts |= {**verdict.details, "weight": verdict.weights.tolist()}
                 if teacher:
@@ -60,6 +76,7 @@ def simulate(config: Config, data: ImageSet, own: Extensions, resources: Resourc
 
             due = round_ % config.eval_every == 0 or round_ > config.rounds - FINAL_ROUNDS
             scores = test.scores(weights) if due else None
-            recorder.add(round_, clients, malicious, finite, verdicts, scores, reward)
+            recorder.add(round_, clients, malicious, int((~finite).sum()), verdicts, scores, reward)
+            checkpoint.offer(round_, weights)
             resources.count_rounds(1)
     return recorder.result()

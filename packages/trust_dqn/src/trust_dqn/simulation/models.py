@@ -7,7 +7,9 @@ from torch import Tensor, nn
 
 from fedcore.seeding import numpy_stream
 from trust_dqn.config import IMAGE_SIZE
+from trust_dqn.defense.layout import Layout
 from trust_dqn.simulation.pooling import relu_pool
+from trust_dqn.simulation.winograd import WinogradConv
 
 
 class CNN(nn.Module):
@@ -16,7 +18,7 @@ class CNN(nn.Module):
     def __init__(self, classes: int) -> None:
         super().__init__()
         self.conv1 = nn.Conv2d(3, 32, 3, padding=1)
-        self.conv2 = nn.Conv2d(32, 64, 3, padding=1)
+        self.conv2 = WinogradConv(32, 64)
         self.dense = nn.Linear(64 * (IMAGE_SIZE // 4) ** 2, 128)
         self.output = nn.Linear(128, classes)
 
@@ -28,11 +30,50 @@ class CNN(nn.Module):
         return logits
 
 
-MODELS: dict[str, Callable[[int], nn.Module]] = {"cnn": CNN}
+def _normalized_conv(inputs: int, outputs: int, size: int, stride: int = 1) -> nn.Sequential:
+    conv = nn.Conv2d(inputs, outputs, size, stride, padding=size // 2, bias=False)
+    return nn.Sequential(conv, nn.BatchNorm2d(outputs))
+
+
+class _Block(nn.Module):
+    """A residual block that halves the map's sides and doubles its channels."""
+
+    def __init__(self, inputs: int) -> None:
+        super().__init__()
+        self.first = _normalized_conv(inputs, 2 * inputs, 3, stride=2)
+        self.second = _normalized_conv(2 * inputs, 2 * inputs, 3)
+        self.shortcut = _normalized_conv(inputs, 2 * inputs, 1, stride=2)
+
+    def forward(self, features: Tensor) -> Tensor:
+        return torch.relu_(self.second(self.first(features).relu_()) + self.shortcut(features))
+
+
+class ResNet(nn.Module):
+    """Two residual blocks, BatchNorm and global pooling: 290,090 parameters for ten classes."""
+
+    def __init__(self, classes: int) -> None:
+        super().__init__()
+        self.stem = _normalized_conv(3, 32, 3)
+        self.blocks = nn.Sequential(_Block(32), _Block(64))
+        self.output = nn.Linear(128, classes)
+
+    def forward(self, images: Tensor) -> Tensor:
+        logits: Tensor = self.output(self.blocks(relu_pool(self.stem(images))).mean((2, 3)))
+        return logits
+
+
+MODELS: dict[str, Callable[[int], nn.Module]] = {"cnn": CNN, "resnet": ResNet}
+
+
+def empty_model(model: str, classes: int) -> nn.Module:
+    """The network's shapes alone: no memory is taken, and no random number drawn."""
+    with torch.device("meta"):
+        return MODELS[model](classes)
 
 
 def initial_weights(model: str, classes: int, seed: int) -> Tensor:
     """PyTorch's usual start as one flat vector, leaving the caller's global generator as it was."""
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(int(numpy_stream(seed, "weights").integers(2**32)))
-        return nn.utils.parameters_to_vector(MODELS[model](classes).parameters()).detach()
+        network = MODELS[model](classes)
+    return Layout.of(network).flatten(network.state_dict())

@@ -5,6 +5,7 @@ from collections.abc import Container, Hashable
 import numpy as np
 from torch import Tensor
 
+from fedcore.state import State
 from trust_dqn.config import RewardSettings
 from trust_dqn.defense.controllers import Action, Transition
 from trust_dqn.defense.trust import Decision, TrustDefense
@@ -47,3 +48,12 @@ class Teacher:
             earned.append(reward(self._settings, action, truth, before, self.scores))
             self._waiting[client] = decision, earned[-1]
         return float(np.mean(earned))
+
+    def state_dict(self) -> State:
+        return {"scores": self.scores, "waiting": list(self._waiting.items())}
+
+    def load_state_dict(self, state: State) -> None:
+        self.scores = Scores(*state["scores"])
+        self._waiting = {
+            client: (Decision(*decision), earned) for client, (decision, earned) in state["waiting"]
+        }

@@ -1,6 +1,5 @@
 """Images in `train/<class>/` and `test/<class>/` folders."""
 
-import hashlib
 import os
 import sys
 from collections.abc import Iterator
@@ -11,7 +10,7 @@ from PIL import Image, ImageOps
 
 from fedcore.errors import InputError
 from trust_dqn.config import IMAGE_SIZE
-from trust_dqn.simulation.data.image_set import ImageSet, Pixels, cached
+from trust_dqn.simulation.data.image_set import ImageSet, Pixels, cached, fingerprint
 
 MAX_IMAGES = 1_000_000
 _SUFFIXES = (".bmp", ".gif", ".jpeg", ".jpg", ".pgm", ".png", ".ppm", ".tif", ".tiff", ".webp")
@@ -40,8 +39,7 @@ def load_image_folders(root: Path) -> ImageSet:
         labels = np.repeat(numbers, [len(group) for _, group in groups]).astype(np.int64)
         return ImageSet.of(images, labels, "folder", sum(map(len, train.values())), classes)
 
-    listing = [(file.path, file.stat().st_size, file.stat().st_mtime_ns) for file in files]
-    return cached(hashlib.sha256(ascii(listing).encode()).hexdigest()[:16], decode)
+    return cached(fingerprint(files), decode)
 
 
 def _list_split(root: Path, split: str) -> dict[str, _Files]:

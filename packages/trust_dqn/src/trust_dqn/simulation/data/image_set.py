@@ -2,7 +2,8 @@
 
 import hashlib
 import json
-from collections.abc import Callable
+import os
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
@@ -51,6 +52,12 @@ class ImageSet:
 
 def cache_folder() -> Path:
     return user_cache_path("trust-dqn", appauthor=False, ensure_exists=True)
+
+
+def fingerprint(files: Iterable[os.DirEntry[str] | Path]) -> str:
+    """A cache key that changes when any of the files does."""
+    listing = [(os.fspath(file), file.stat().st_size, file.stat().st_mtime_ns) for file in files]
+    return hashlib.sha256(ascii(listing).encode()).hexdigest()[:16]
 
 
 def cached(key: str, decode: Callable[[], ImageSet]) -> ImageSet:

@@ -1,60 +1,30 @@
-"""Controllers choose an action for each client. One network serves any number of clients."""
+"""The controllers that learn from transitions."""
 
 import copy
+from abc import ABC, abstractmethod
 from collections import deque
-from collections.abc import Callable, Sequence
-from enum import IntEnum
+from collections.abc import Sequence
 from itertools import pairwise
-from typing import NamedTuple, Protocol
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
 from torch import Tensor, nn
 
+from fedcore.state import State
+from trust_dqn.defense.controllers.base import Action, Actions, Transition
 from trust_dqn.defense.settings import TrustSettings
 
-Actions = NDArray[np.int64]
 
-
-class Action(IntEnum):
-    INCREASE = 0
-    REDUCE = 1
-    HOLD = 2
-
-
-class Transition(NamedTuple):
-    """One decision about `client`. `next_state` is from the next round that it took part in."""
-
-    client: object
-    state: Tensor
-    action: int
-    reward: float
-    next_state: Tensor
-
-
-class Controller(Protocol):
-    def act(self, states: Tensor) -> Actions:
-        """An `Action` for each row of `[clients, features]`."""
-
-    def learn(self, transition: Transition) -> None: ...
-
-
-class RandomController:
-    def __init__(self, settings: TrustSettings, features: int, rng: np.random.Generator) -> None:
-        self._rng = rng
-
-    def act(self, states: Tensor) -> Actions:
-        return self._rng.integers(len(Action), size=len(states))
-
-    def learn(self, transition: Transition) -> None:
-        """Chance has nothing to learn."""
-
-
-class _Learner:
-    """A network with one output for each action, and its optimizer."""
+class Learner(ABC):
+    """A network with one output for each action, its optimizer, and the transitions it holds."""
 
     hidden_layers = 2
+
+    @abstractmethod
+    def act(self, states: Tensor) -> Actions: ...
+
+    @abstractmethod
+    def learn(self, transition: Transition) -> None: ...
 
     def __init__(self, settings: TrustSettings, features: int, rng: np.random.Generator) -> None:
         self.settings, self._rng = settings, rng
@@ -66,6 +36,30 @@ class _Learner:
                 tensor.data.copy_(torch.from_numpy(rng.uniform(-1, 1, tensor.shape) / inputs**0.5))
         self.network = nn.Sequential(*layers[:-1])
         self._optimizer = torch.optim.Adam(self.network.parameters(), settings.controller_lr)
+        self.replay: deque[Transition] = deque(maxlen=settings.replay_size)
+        self.decisions = self._steps = 0
+
+    def policy(self) -> State:
+        """What `Frozen` needs."""
+        dense = [layer for layer in self.network if isinstance(layer, nn.Linear)]
+        return {"layers": [(layer.weight.detach(), layer.bias.detach()) for layer in dense]}
+
+    def state_dict(self) -> State:
+        return {
+            "network": self.network.state_dict(),
+            "moments": list(self._optimizer.state_dict()["state"].items()),
+            "rng": self._rng.bit_generator.state,
+            "counts": [self.decisions, self._steps],
+            "replay": list(self.replay),
+        }
+
+    def load_state_dict(self, state: State) -> None:
+        self.network.load_state_dict(state["network"])
+        moments = {"state": dict(state["moments"])}
+        self._optimizer.load_state_dict(self._optimizer.state_dict() | moments)
+        self._rng.bit_generator.state = state["rng"]
+        self.decisions, self._steps = state["counts"]
+        self.replay.extend(Transition(*fields) for fields in state["replay"])
 
     def _descend(self, loss: Tensor) -> None:
         self._optimizer.zero_grad()
@@ -74,10 +68,8 @@ class _Learner:
         self._optimizer.step()
 
 
-class _QLearner(_Learner):
+class _QLearner(Learner):
     """Epsilon-greedy on the network's action values."""
-
-    decisions = 0
 
     @property
     def epsilon(self) -> float:
@@ -114,8 +106,6 @@ class DQN(_QLearner):
     def __init__(self, settings: TrustSettings, features: int, rng: np.random.Generator) -> None:
         super().__init__(settings, features, rng)
         self.target = copy.deepcopy(self.network).requires_grad_(False)
-        self.replay: deque[Transition] = deque(maxlen=settings.replay_size)
-        self._steps = 0
 
     def learn(self, transition: Transition) -> None:
         self.replay.append(transition)
@@ -127,23 +117,27 @@ class DQN(_QLearner):
         if self._steps % self.settings.target_update == 0:
             self.target.load_state_dict(self.network.state_dict())
 
+    def state_dict(self) -> State:
+        return super().state_dict() | {"target": self.target.state_dict()}
 
-class PolicyGradient(_Learner):
+    def load_state_dict(self, state: State) -> None:
+        super().load_state_dict(state)
+        self.target.load_state_dict(state["target"])
+
+
+class PolicyGradient(Learner):
     """REINFORCE. Each batch is used once, and a return follows one client to the batch's end."""
-
-    def __init__(self, settings: TrustSettings, features: int, rng: np.random.Generator) -> None:
-        super().__init__(settings, features, rng)
-        self._batch: list[Transition] = []
 
     def act(self, states: Tensor) -> Actions:
         logits = self.network(states).detach().numpy()
         return np.asarray((logits + self._rng.gumbel(size=logits.shape)).argmax(1))
 
     def learn(self, transition: Transition) -> None:
-        self._batch.append(transition)
-        if len(self._batch) < self.settings.controller_batch_size:
+        self.replay.append(transition)
+        if len(self.replay) < self.settings.controller_batch_size:
             return
-        batch, self._batch = self._batch[::-1], []
+        batch = list(reversed(self.replay))
+        self.replay.clear()
         mean_reward = sum(step.reward for step in batch) / len(batch)
         ahead: dict[object, float] = {}
         returns = []
@@ -154,12 +148,3 @@ class PolicyGradient(_Learner):
         logits = self.network(torch.stack([step.state for step in batch]))
         taken = logits.log_softmax(1)[range(len(batch)), [step.action for step in batch]]
         self._descend(-(taken * torch.tensor(returns)).mean())
-
-
-ControllerFactory = Callable[[TrustSettings, int, np.random.Generator], Controller]
-CONTROLLERS: dict[str, ControllerFactory] = {
-    "dqn": DQN,
-    "linear-q": LinearQ,
-    "policy-gradient": PolicyGradient,
-    "random": RandomController,
-}

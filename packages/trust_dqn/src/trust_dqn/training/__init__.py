@@ -1,0 +1,1 @@
+"""`trust-dqn train`: fitting the belief and the controllers on simulated rounds."""

@@ -1,0 +1,115 @@
+"""The signals on real poison, and the fit of the belief and the controllers."""
+
+import tomllib
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+from scipy import optimize, special
+
+from fedcore.errors import InputError
+from fedcore.metrics import calibration_error, roc_auc
+from fedcore.sweep import Resources
+from trust_dqn.config import Config
+from trust_dqn.defense.controllers import Frozen
+from trust_dqn.defense.signals import Observation
+from trust_dqn.defense.signals.outputs import balanced_loss
+from trust_dqn.defense.trained import Trained
+from trust_dqn.simulation.data.shapes import draw_shapes
+from trust_dqn.simulation.extensions import Extensions
+from trust_dqn.simulation.federation import simulate
+from trust_dqn.study import sweep
+from trust_dqn.training import belief_fit, pipeline
+from trust_dqn.training.controller_fit import decisions, fit_policies
+from trust_dqn.training.curriculum import FIRST_SEED, lessons
+from trust_dqn.training.traces import Round
+
+SMALL = {"dataset": "shapes", "device": "cpu", "precision": "float32", "validation_size": 200}
+
+
+def clients(**settings):
+    config = Config(**SMALL | {"rounds": 2, "clients": 16, "participation": 0.32} | settings)
+    rows = simulate(config, draw_shapes(), Extensions(), Resources()).clients
+    return rows.query("selected == 1")
+
+
+@pytest.mark.parametrize(
+    ("signal", "attack"),
+    [
+        ("spatial", {"trigger_position": (9, 20), "target": 6, "backdoor_fraction": 0.3}),
+        ("novelty", {"attack": "blended", "backdoor_fraction": 0.3}),
+        ("scale", {"attack": "gradient-push"}),
+    ],
+)
+def test_a_signal_singles_out_the_attack_that_it_is_for(signal, attack):
+    rows = clients(alpha=5, **attack)
+    assert rows.loc[rows.groupby("round")[signal].idxmax(), "malicious"].tolist() == [1, 1]
+
+
+def test_signals_of_positions_are_masked_after_global_pooling():
+    rows = clients(model="resnet", rounds=1)
+    assert rows[["spatial", "residual"]].isna().all(axis=None)
+    assert rows[["novelty", "relabeling", "belief"]].notna().all(axis=None)
+
+
+def test_the_balanced_loss_is_the_least_over_all_biases():
+    rng = np.random.default_rng(0)
+    logits, labels = rng.normal([5, 0, -2], size=(60, 3)), rng.integers(3, size=60)
+    best = optimize.minimize(
+        lambda bias: -special.log_softmax(logits + bias, 1)[range(60), labels].mean(), np.zeros(3)
+    )
+    assert balanced_loss(torch.tensor(logits), torch.tensor(labels)) == pytest.approx(
+        best.fun, 1e-3
+    )
+
+
+def invented_traces(seed, count):
+    """Poison raises the one anomaly by two standard deviations."""
+    rng = np.random.default_rng(seed)
+
+    def one_round():
+        malicious = rng.random(10) < 0.2
+        anomaly = rng.normal(0.3 + 0.2 * malicious, 0.1)
+        observation = Observation({"direction": anomaly}, {"size": np.zeros(10)}, np.zeros(10))
+        return Round(list(range(10)), malicious, "backdoor", observation)
+
+    return [[one_round() for _ in range(20)] for _ in range(count)]
+
+
+def test_the_fitted_belief_is_near_bayes_rule_and_its_threshold_removes_poison():
+    fitted, tested, signals = invented_traces(0, 10), invented_traces(1, 10), ("direction",)
+    evidence = {signals: belief_fit.fit_evidence(fitted, signals)}
+    _, belief = belief_fit.replay(tested, evidence)
+    rounds = [round_ for trace in tested for round_ in trace]
+    truth = np.concatenate([round_.malicious for round_ in rounds])
+    anomaly = np.concatenate([round_.observation.anomalies["direction"] for round_ in rounds])
+    assert abs(belief - special.expit(np.log(0.25) + 20 * (anomaly - 0.4))).mean() < 0.03
+    assert calibration_error(truth, belief) < 0.03
+    assert roc_auc(truth, belief) > 0.9
+
+    controller = Frozen(fit_policies(fitted[:2], evidence, [])["threshold"])
+    trust = pd.DataFrame(decisions(tested, evidence, controller, "directional"))["trust"]
+    assert trust[truth].mean() < trust[~truth].mean() - 0.25
+
+
+def test_trained_weights_serve_a_run_and_never_replace_a_strangers_file(tmp_path, monkeypatch):
+    monkeypatch.setattr(belief_fit, "_STEPS", 3)
+    planned = [lesson for lesson in lessons(1, **SMALL) if lesson.config.clients == 20]
+    (tmp_path / "weights.safetensors").write_text("my own model")
+    with pytest.raises(InputError, match="isn't ours"):
+        pipeline.train(planned, tmp_path)
+    path = pipeline.train(planned, tmp_path / "new", jobs=1)[-1]
+    assert Trained.load(path).evidence.keys() == Trained.load().evidence.keys()
+    settings = SMALL | {"rounds": 1, "clients": 40, "participation": 0.1}
+    runs = sweep([Config(**settings, weights=w) for w in (path, None)], tmp_path / "runs", jobs=1)
+    assert runs.summary["weights"].nunique() == 2
+
+
+def test_no_study_reports_a_seed_that_was_trained_on():
+    assert min(lesson.config.seed for lesson in lessons()) == FIRST_SEED
+    for path in Path(__file__).parents[2].glob("experiments/trust-*.toml"):
+        study = tomllib.loads(path.read_text())
+        for part in (study, *study.get("case", [])):
+            assert max(part.get("seeds", [0])) < FIRST_SEED
