@@ -2,9 +2,11 @@
 
 import json
 import re
+import signal
 import subprocess
 import sys
 import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pandas as pd
@@ -14,21 +16,23 @@ from distributed import LocalCluster
 from typer.testing import CliRunner
 
 from fedcore.plotting import Plotter
+from fedcore.robust import RULES
 from frl_sage import aggregators, game
 from frl_sage import attacks as rl_attacks
 from frl_sage import cli as rl_cli
 from trust_dqn import cli as image_cli
 from trust_dqn.defense.controllers import CONTROLLERS
 from trust_dqn.defense.signals import BUDGETS
-from trust_dqn.simulation.attacks import ATTACKS
+from trust_dqn.simulation.extensions import ATTACKS
+from trust_dqn.simulation.models import MODELS
 from trust_dqn.simulation.population import SCHEDULES
 
 CLIS = {"frl-sage": rl_cli, "trust-dqn": image_cli}
 TINY_RL = "--rounds 2 --clients 5 --rollout-steps 4 --hidden 8"
 TINY_IMAGES = "--dataset shapes --rounds 2 --clients 40 --participation 0.1 --validation-size 20"
 SWEEPS = [
-    f"frl-sage sweep {TINY_RL} --strategy stackelberg,clean --seeds 0-3",
-    f"trust-dqn compare {TINY_IMAGES} --controller random --seeds 0-2",
+    f"frl-sage sweep {TINY_RL} --strategy stackelberg,clean --seeds 0-9",
+    f"trust-dqn compare {TINY_IMAGES} --controller random --seeds 0-4",
 ]
 
 
@@ -69,7 +73,8 @@ def no_figures(monkeypatch):
             {
                 "rounds": "round accuracy asr asr_all roc_auc ece reward",
                 "clients": "round client selected samples malicious direction magnitude "
-                "validation belief action trust weight",
+                "validation scale loss relabeling novelty spatial residual belief signal action "
+                "trust weight",
                 "summary": "accuracy asr asr_all roc_auc ece tpr fpr convergence_round reward",
             },
             "trust",
@@ -91,9 +96,9 @@ def test_a_command_writes_its_tables_and_figures(line, columns, figure):
     [
         ("frl-sage sweep", 8 * 5),
         ("frl-sage sweep --scenario ALL --strategy none --seeds 1,2", 4 * 2),
-        ("trust-dqn ablate", 3 * 5),
+        ("trust-dqn ablate", 4 * 5),
         ("trust-dqn ablate --signals No_Validation --trigger-position 3,4", 5),
-        ("trust-dqn compare", 4 * 5),
+        ("trust-dqn compare", 5 * 5),
         ("trust-dqn compare --defense trust,fedavg", 2 * 5),
         ("trust-dqn sweep", 11 * 5),
     ],
@@ -111,6 +116,22 @@ def test_options_beat_the_file_and_the_file_beats_the_defaults(no_figures):
     call(f"frl-sage run --config a.toml {TINY_RL}")
     (record,) = json.loads(Path("there/runs.json").read_text())["runs"].values()
     assert [record["config"][name] for name in ("rounds", "epochs", "seed")] == [2, 2, 3]
+
+
+def test_cases_share_the_files_other_settings_and_options_beat_them(monkeypatch):
+    def stop(configs, *args, **kwargs):
+        raise SystemExit(str([(c.alpha, c.target, c.rounds) for c in configs]))
+
+    monkeypatch.setattr("trust_dqn.study.sweep", stop)
+    cases = "[[case]]\nAlpha = [1, 2]\n[[case]]\ntarget = 4\nrounds = 5\n"
+    Path("a.toml").write_text("seeds = 1\nalpha = 3\ndefense = 'trust'\n" + cases)
+    shown = call("trust-dqn compare --config a.toml --rounds 9").output
+    assert shown.strip() == "[(1.0, 0, 9), (2.0, 0, 9), (3.0, 4, 9)]"
+
+
+def test_divergence_is_reported_by_the_run_and_again_by_plot(no_figures):
+    assert "diverged to NaN" in call(f"trust-dqn run {TINY_IMAGES} --lr 1e30 --out there").stderr
+    assert "diverged to NaN" in call("trust-dqn plot there").stdout
 
 
 @pytest.mark.parametrize(
@@ -137,11 +158,18 @@ def test_options_beat_the_file_and_the_file_beats_the_defaults(no_figures):
         ("trust-dqn run --trigger-position 1,2,3", "one ROW,COL pair"),
         ("trust-dqn run --clients 50000", "updates in memory"),
         ("trust-dqn run --data nowhere", "is not a folder"),
-        ("trust-dqn ablate --signals all", "choose from full"),
+        ("trust-dqn ablate --signals all", "choose from extended"),
+        ("trust-dqn run --clients 1000000000", "--clients '1000000000'"),
+        ("trust-dqn run --config misspelled.toml", "Did you mean 'participation'"),
+        ("trust-dqn run --defense bulyan --assumed-attackers 1", "needs 7 updates"),
+        ("trust-dqn run --weights misspelled.toml", "as trained trust-dqn weights"),
+        ("trust-dqn train --rounds 0", "--rounds 0"),
+        ("frl-sage run --device cuda", "finds no GPU"),
     ],
 )
 def test_bad_input_exits_2_with_one_line_before_anything_is_written(monkeypatch, line, message):
     monkeypatch.setattr("torch.cuda.is_available", lambda: False)
+    Path("misspelled.toml").write_text("partcipation = 0.5")
     result = call(line)
     assert (result.exit_code, result.stderr.count("\n")) == (2, 1)
     assert message in result.stderr
@@ -152,7 +180,7 @@ def test_bad_input_exits_2_with_one_line_before_anything_is_written(monkeypatch,
     ("tool", "choices"),
     [
         ("frl-sage", [*game.STRATEGIES, *rl_attacks.ATTACKS, *aggregators.AGGREGATORS]),
-        ("trust-dqn", [*BUDGETS, *CONTROLLERS, *ATTACKS, *SCHEDULES]),
+        ("trust-dqn", [*BUDGETS, *CONTROLLERS, *ATTACKS, *SCHEDULES, *MODELS, *RULES]),
     ],
 )
 def test_help_names_every_choice_and_imports_nothing_heavy(tool, choices):
@@ -170,7 +198,7 @@ def test_help_names_every_choice_and_imports_nothing_heavy(tool, choices):
 
 
 @pytest.fixture(scope="module")
-def scheduler():
+def cluster():
     loopback = {
         "host": "127.0.0.1",
         "dashboard_address": None,
@@ -182,27 +210,57 @@ def scheduler():
         scheduler_kwargs={"dashboard": False, "dashboard_address": "127.0.0.1:0"},
         **loopback,
     ) as cluster:
-        yield cluster.scheduler_address
+        yield cluster
+
+
+def wait_for(condition, failure):
+    deadline = time.monotonic() + 120
+    while not (found := condition()):
+        assert time.monotonic() < deadline, failure
+        time.sleep(0.002)
+    return found
+
+
+def kill_a_busy_worker(cluster):
+    def busy():
+        return [worker.pid for worker in cluster.scheduler.workers.values() if worker.processing]
+
+    wait_for(lambda: list(Path("cluster").glob(".pending/*.json")), "no run finished")
+    psutil.Process(wait_for(busy, "no worker was busy")[0]).kill()
+
+
+def interrupt(line, how, once):
+    tool, *arguments = line.split()
+    process = psutil.Popen([Path(sys.executable).parent / tool, *arguments, "--out", "killed"])
+    wait_for(lambda: list(Path("killed").glob(once)), f"{once} never appeared")
+    workers = process.children(recursive=True)
+    process.send_signal(how)
+    assert process.wait() != 0
+    wait_for(lambda: not any(map(is_alive, workers)), "a worker outlived its command")
+
+
+def is_alive(process):
+    try:
+        return process.status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False
 
 
 @pytest.mark.parametrize("line", SWEEPS)
-def test_one_job_a_killed_pool_and_a_cluster_give_the_same_bytes(line, no_figures, scheduler):
+def test_one_job_killed_pools_and_a_cluster_that_loses_a_worker_give_the_same_bytes(
+    line, no_figures, cluster
+):
     line += " --device cpu"
     call(line, "--jobs", 1, "--out", "alone")
-    call(line, "--scheduler", scheduler, "--out", "cluster")
+    with ThreadPoolExecutor(1) as background:
+        killing = background.submit(kill_a_busy_worker, cluster)
+        call(line, "--scheduler", cluster.scheduler_address, "--out", "cluster")
+        killing.result()
 
-    tool, *arguments = line.split()
-    process = psutil.Popen([Path(sys.executable).parent / tool, *arguments, "--out", "killed"])
-    while process.poll() is None and not list(Path("killed").glob(".pending/*.json")):
-        time.sleep(0.005)
-    workers = process.children(recursive=True)
-    process.kill()
-    process.wait()
-    deadline = time.monotonic() + 20
-    while any(w.is_running() and w.status() != psutil.STATUS_ZOMBIE for w in workers):
-        assert time.monotonic() < deadline, "a worker outlived its command"
-        time.sleep(0.1)
+    interrupt(f"{line} --jobs 1", signal.SIGKILL, once="runs.json")
+    interrupt(f"{line} --jobs 2", signal.SIGINT, once=".pending/*.json")
+    interrupt(f"{line} --jobs 2", signal.SIGKILL, once=".pending/*.json")
     assert " 0 already stored" not in call(line, "--jobs", 1, "--out", "killed").stderr
 
     assert csv_bytes(Path("alone")) == csv_bytes(Path("killed")) == csv_bytes(Path("cluster"))
-    assert pd.read_csv("alone/summary.csv")["run_id"].nunique() >= 3
+    assert pd.read_csv("alone/summary.csv")["run_id"].nunique() >= 5

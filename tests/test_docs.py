@@ -46,9 +46,10 @@ def test_each_study_file_describes_stored_runs(path):
     settings = read_settings(path)
     stored = Results(ROOT / settings.pop("out")).summary
     package = frl_sage if path.stem.startswith("frl") else trust_dqn
-    configs = package.config.Config.grid(**settings)
+    cases, grid = settings.pop("case", [{}]), package.config.Config.grid
+    configs = [config for case in cases for config in grid(**settings | case)]
     assert {config.seed for config in configs} == set(stored["seed"])
-    assert len(stored) % len(configs) == 0
+    assert len(stored) == len(set(configs))
 
 
 @pytest.mark.parametrize(

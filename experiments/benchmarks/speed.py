@@ -83,13 +83,17 @@ def images(seed):
 
 
 def defense(seed):
-    """Both runs share one core at once, so that their CPU times saw the same machine."""
-    rounds, names = 6, ("fedavg", "trust")
-    command = f"trust-dqn run --rounds {rounds} --seed {seed} {RARELY} --defense"
-    timings = together(*(partial(ours, f"{command} {name}", ONE_CORE) for name in names))
-    yield from (
-        (name, federation(seed, rounds)[-1], t) for name, t in zip(names, timings, strict=True)
-    )
+    """All runs share one core at once, so that their CPU times saw the same machine."""
+    rounds = 6
+    options = {
+        "fedavg": "--defense fedavg",
+        "published": "--signals full --learning online",
+        "default": "",
+    }
+    command = f"trust-dqn run --rounds {rounds} --seed {seed} {RARELY}"
+    timings = together(*(partial(ours, f"{command} {own}", ONE_CORE) for own in options.values()))
+    for name, timing in zip(options, timings, strict=True):
+        yield name, federation(seed, rounds)[-1], timing
 
 
 def scale(seed):
