@@ -30,6 +30,7 @@ SAMPLES = ROOT / "tests" / "samples" / "format-1"
         ("frl-sage", 0, r"^500\.0$"),
         ("extending", 0, r"first +1 +3\n.* none +1 +10\n"),
         ("extending", 1, "drop-largest"),
+        ("protecting", 0, r"d: weight 0\.2.*\ne: weight 0\.00, belief 1\.00"),
     ],
 )
 def test_examples_run_outside_the_repository(tmp_path, page, index, printed):
