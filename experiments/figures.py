@@ -7,6 +7,7 @@ from importlib import import_module
 from pathlib import Path
 
 import tables
+import trust_tables
 
 ROOT = Path(__file__).resolve().parents[1]
 STORED = ROOT / "experiments" / "results"
@@ -14,7 +15,6 @@ SHOWN_IN_DOCS = (
     ("frl-scenarios", "eval_return"),
     ("frl-budget", "mean_return_by_defense_budget"),
     ("frl-aggregators", "mean_return"),
-    ("trust-directional", "asr"),
 )
 
 
@@ -22,6 +22,8 @@ def draw(manifest: Path) -> str:
     stored = json.loads(manifest.read_bytes())
     if not stored["runs"]:
         return f"No finished run in {manifest.parent.relative_to(ROOT)}"
+    if stored["tool"].endswith(" train"):
+        return f"Traces have no figures: {manifest.parent.relative_to(ROOT)}"
     import_module(stored["tool"].replace("-", "_") + ".figures").draw(manifest.parent)
     return f"Drew {manifest.parent.relative_to(ROOT) / 'figures'}"
 
@@ -35,4 +37,5 @@ if __name__ == "__main__":
         shutil.copy(
             STORED / study / "figures" / f"{name}.png", ROOT / "docs/figures" / f"{study}.png"
         )
+    trust_tables.draw_default(ROOT / "docs/figures")
     tables.fill_docs()

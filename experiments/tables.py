@@ -4,12 +4,12 @@ import re
 from pathlib import Path
 
 import pandas as pd
+import trust_tables
 
 from fedcore.metrics import paired_comparison
 from fedcore.report import describe_difference, mean_and_spread
 from fedcore.results import Results
 from frl_sage.figures import STRATEGY_ORDER
-from trust_dqn.figures import comparison
 
 ROOT = Path(__file__).resolve().parents[1]
 STORED = ROOT / "experiments" / "results"
@@ -117,10 +117,6 @@ def precision():
     return pd.DataFrame(rows)
 
 
-def trust(study):
-    return comparison(Results(STORED / study)).drop(columns="condition")
-
-
 def timings(group):
     rows = pd.read_csv(STORED / "benchmarks" / "speed.csv")
     rows = rows[rows["group"] == group]
@@ -165,10 +161,15 @@ def seconds(group, column="seconds", spec=".1f"):
 
 def defense_cost():
     cpu = timings("defense").pivot(index="seed", columns="tool", values="cpu_seconds")
-    cells = {f"{name}, CPU seconds": median_and_range(cpu[name], ".1f") for name in cpu}
-    return pd.DataFrame(
-        [cells | {"cost": median_and_range(cpu["trust"] / cpu["fedavg"] - 1, "+.1%")}]
-    )
+    rows = [
+        {
+            "defense": name,
+            "CPU seconds": median_and_range(cpu[name], ".1f"),
+            "cost": median_and_range(cpu[name] / cpu["fedavg"] - 1, "+.1%") * (name != "fedavg"),
+        }
+        for name in ("fedavg", "published", "default")
+    ]
+    return pd.DataFrame(rows)
 
 
 TABLES = {
@@ -182,7 +183,11 @@ TABLES = {
     "protection-failure": lambda: protection("frl-protection-failure", ["protection_failure"]),
     "learning": learning,
     "precision": precision,
-    "trust-directional": lambda: trust("trust-directional"),
+    "trust-directional": trust_tables.published,
+    "trust-default": trust_tables.default,
+    "trust-cases": trust_tables.cases,
+    "trust-families": trust_tables.families,
+    "trust-controllers": trust_tables.controllers,
     "speed-rl": lambda: throughput("rl", ("Stable-Baselines3", "rejax")),
     "speed-sweep": lambda: seconds("sweep"),
     "speed-images": lambda: throughput("images", ("pfl", "pfl-tuned")),

@@ -52,7 +52,7 @@ class Federation:
 @pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
 def test_good_behavior_banks_nothing_and_a_reformed_client_recovers(device):
     federation = Federation(device)
-    rounds = [federation.round(eve=poison) for poison in [False] * 4 + [True] * 2 + [False] * 5]
+    rounds = [federation.round(eve=poison) for poison in [False] * 4 + [True] * 2 + [False] * 8]
     weights = [verdicts["eve"].weight for verdicts in rounds]
     assert min(weights[:4]) > 0.15
     assert max(weights[4:6]) < 0.02

@@ -11,6 +11,7 @@ from scipy import optimize, special
 
 from fedcore.errors import InputError
 from fedcore.metrics import calibration_error, roc_auc
+from fedcore.results import Results
 from fedcore.sweep import Resources
 from trust_dqn.config import Config
 from trust_dqn.defense.controllers import Frozen
@@ -21,11 +22,12 @@ from trust_dqn.simulation.data.shapes import draw_shapes
 from trust_dqn.simulation.extensions import Extensions
 from trust_dqn.simulation.federation import simulate
 from trust_dqn.study import sweep
-from trust_dqn.training import belief_fit, pipeline
+from trust_dqn.training import belief_fit, held_out, pipeline
 from trust_dqn.training.controller_fit import decisions, fit_policies
 from trust_dqn.training.curriculum import FIRST_SEED, lessons
-from trust_dqn.training.traces import Round
+from trust_dqn.training.traces import Round, read_traces
 
+ROOT = Path(__file__).parents[2]
 SMALL = {"dataset": "shapes", "device": "cpu", "precision": "float32", "validation_size": 200}
 
 
@@ -94,6 +96,21 @@ def test_the_fitted_belief_is_near_bayes_rule_and_its_threshold_removes_poison()
     assert trust[truth].mean() < trust[~truth].mean() - 0.25
 
 
+def test_held_out_fits_never_see_the_attack_that_they_judge(monkeypatch):
+    def fit_evidence(fitted, signals):
+        seen.append({round_.family for trace in fitted for round_ in trace})
+        return Trained.load().evidence[signals]
+
+    monkeypatch.setattr(held_out, "fit_evidence", fit_evidence)
+    rows = Results(ROOT / "experiments/results/trust-train").clients
+    seen, traces = [], read_traces(rows.query("seed < 1003 and family in ['dba', 'alie']"))
+    assert held_out.leave_families_out(traces)["family"].tolist() == ["alie", "dba"]
+    assert seen == [{"dba"}] * 3 + [{"alie"}] * 3
+    updates = sum(len(round_.clients) for trace in traces for round_ in trace)
+    counts = held_out.compare_controllers(traces)["controller"].value_counts()
+    assert counts.to_dict() == {"dqn": updates, "threshold": updates}
+
+
 def test_trained_weights_serve_a_run_and_never_replace_a_strangers_file(tmp_path, monkeypatch):
     monkeypatch.setattr(belief_fit, "_STEPS", 3)
     planned = [lesson for lesson in lessons(1, **SMALL) if lesson.config.clients == 20]
@@ -109,7 +126,7 @@ def test_trained_weights_serve_a_run_and_never_replace_a_strangers_file(tmp_path
 
 def test_no_study_reports_a_seed_that_was_trained_on():
     assert min(lesson.config.seed for lesson in lessons()) == FIRST_SEED
-    for path in Path(__file__).parents[2].glob("experiments/trust-*.toml"):
+    for path in ROOT.glob("experiments/trust-*.toml"):
         study = tomllib.loads(path.read_text())
         for part in (study, *study.get("case", [])):
             assert max(part.get("seeds", [0])) < FIRST_SEED

@@ -7,8 +7,7 @@ import pandas as pd
 
 from fedcore.metrics import roc_auc
 from trust_dqn.defense.controllers import Frozen, threshold
-from trust_dqn.defense.evidence import Evidence
-from trust_dqn.training.belief_fit import Signals, fit_evidence
+from trust_dqn.training.belief_fit import fit_evidence, signal_sets
 from trust_dqn.training.controller_fit import decisions, fit_policies
 from trust_dqn.training.traces import Trace
 
@@ -21,17 +20,12 @@ def _fold(traces: Sequence[Trace], fold: int) -> tuple[list[Trace], list[Trace]]
     return fitted, list(traces[fold::_FOLDS])
 
 
-def _fit(fitted: Sequence[Trace], tested: Sequence[Trace]) -> dict[Signals, Evidence]:
-    needed = {tuple(r.observation.anomalies) for trace in (*fitted, *tested) for r in trace}
-    return {signals: fit_evidence(fitted, signals) for signals in needed}
-
-
 def compare_controllers(traces: Sequence[Trace]) -> pd.DataFrame:
     """A row for each update and controller, from a fit on the other federations."""
     parts = []
     for fold in range(_FOLDS):
         fitted, tested = _fold(traces, fold)
-        evidence = _fit(fitted, tested)
+        evidence = {signals: fit_evidence(fitted, signals) for signals in signal_sets()}
         for name, policy in fit_policies(fitted, evidence, ["dqn"]).items():
             rows = pd.DataFrame(decisions(tested, evidence, Frozen(policy), "extended"))
             parts.append(rows.assign(controller=name, fold=fold))
@@ -48,7 +42,8 @@ def leave_families_out(traces: Sequence[Trace]) -> pd.DataFrame:
         for fold in range(_FOLDS):
             fitted, tested = _fold(traces, fold)
             fitted = [[r for r in trace if r.family != family] for trace in fitted]
-            evidence = _fit(fitted, tested)
+            needed = {tuple(r.observation.anomalies) for trace in tested for r in trace}
+            evidence = {signals: fit_evidence(fitted, signals) for signals in needed}
             judged += decisions(tested, evidence, threshold(0.5), "extended")
         kept = pd.DataFrame(judged).query("family in ['honest', @family]")
         poisoned = np.asarray(kept["family"] == family)
