@@ -1,7 +1,7 @@
 .PHONY: test check test-install figures reproduce bench
 
 test:
-	uv run pytest
+	uv run pytest --numprocesses 2 --dist worksteal
 
 check:
 	uv run ruff check

@@ -62,9 +62,9 @@ def cases():
         by_defense = {name: alike[alike["defense"] == name] for name in _NAMES}
         row = {"case": case or "the paper's backdoor", "seeds": len(by_defense["trust"])}
         for measure in ("accuracy", "asr"):
-            shown = (mean_and_spread(each[measure], ".1%") or "–" for each in by_defense.values())
+            shown = (mean_and_spread(each[measure], ".1%") or "-" for each in by_defense.values())
             row[f"{measure}: fedavg / ours / oracle"] = " / ".join(shown)
-        detection = {name: ".2f" for name in ("roc_auc", "tpr", "fpr")}
+        detection = dict.fromkeys(("roc_auc", "tpr", "fpr"), ".2f")
         rows.append(row | cells(by_defense["trust"], detection))
     return pd.DataFrame(rows)
 

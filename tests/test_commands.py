@@ -6,7 +6,6 @@ import signal
 import subprocess
 import sys
 import time
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pandas as pd
@@ -17,6 +16,7 @@ from typer.testing import CliRunner
 
 from fedcore.plotting import Plotter
 from fedcore.robust import RULES
+from fedcore.store import Store
 from frl_sage import aggregators, game
 from frl_sage import attacks as rl_attacks
 from frl_sage import cli as rl_cli
@@ -169,6 +169,7 @@ def test_divergence_is_reported_by_the_run_and_again_by_plot(no_figures):
 )
 def test_bad_input_exits_2_with_one_line_before_anything_is_written(monkeypatch, line, message):
     monkeypatch.setattr("torch.cuda.is_available", lambda: False)
+    monkeypatch.delattr("trust_dqn.simulation.data.official.Official.download")
     Path("misspelled.toml").write_text("partcipation = 0.5")
     result = call(line)
     assert (result.exit_code, result.stderr.count("\n")) == (2, 1)
@@ -215,18 +216,23 @@ def cluster():
 
 def wait_for(condition, failure):
     deadline = time.monotonic() + 120
-    while not (found := condition()):
+    while not condition():
         assert time.monotonic() < deadline, failure
         time.sleep(0.002)
-    return found
 
 
-def kill_a_busy_worker(cluster):
-    def busy():
-        return [worker.pid for worker in cluster.scheduler.workers.values() if worker.processing]
+def kill_a_busy_worker_after_the_first_run(cluster, patch):
+    killed, park = [], Store.park
 
-    wait_for(lambda: list(Path("cluster").glob(".pending/*.json")), "no run finished")
-    psutil.Process(wait_for(busy, "no worker was busy")[0]).kill()
+    def kill_and_park(*arguments):
+        if not killed:
+            busy = [worker for worker in cluster.scheduler.workers.values() if worker.processing]
+            killed.append(psutil.Process(busy[0].pid))
+            killed[0].kill()
+        park(*arguments)
+
+    patch.setattr(Store, "park", kill_and_park)
+    return killed
 
 
 def interrupt(line, how, once):
@@ -252,10 +258,10 @@ def test_one_job_killed_pools_and_a_cluster_that_loses_a_worker_give_the_same_by
 ):
     line += " --device cpu"
     call(line, "--jobs", 1, "--out", "alone")
-    with ThreadPoolExecutor(1) as background:
-        killing = background.submit(kill_a_busy_worker, cluster)
+    with pytest.MonkeyPatch.context() as patch:
+        killed = kill_a_busy_worker_after_the_first_run(cluster, patch)
         call(line, "--scheduler", cluster.scheduler_address, "--out", "cluster")
-        killing.result()
+    assert not is_alive(*killed)
 
     interrupt(f"{line} --jobs 1", signal.SIGKILL, once="runs.json")
     interrupt(f"{line} --jobs 2", signal.SIGINT, once=".pending/*.json")

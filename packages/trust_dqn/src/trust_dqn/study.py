@@ -1,6 +1,6 @@
 """The Python API: check a grid of configs, train what is missing, and store the results."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from functools import cache, partial
 from pathlib import Path
 
@@ -49,9 +49,19 @@ def store_in(folder: Path | str) -> Store:
 
 def plan(configs: Iterable[Config]) -> list[Run[Config]]:
     """Each config, with what else decides its result."""
-    load, cached_digest = cache(load_images), cache(digest)
-    runs = [as_run(resolve_hardware(c), load(c.dataset, c.data_folder)) for c in configs]
-    return [_with_weights(run, cached_digest) if run.config.frozen else run for run in runs]
+    configs, load = [_resolved(config) for config in configs], cache(load_images)
+    # Before the images, which may need a download.
+    digests = {path: digest(path) for path in {c.weights for c in configs if c.frozen}}
+    runs = [as_run(config, load(config.dataset, config.data_folder)) for config in configs]
+    for run in runs:
+        if run.config.frozen:
+            run.identity["weights"] = digests[run.config.weights]
+    return runs
+
+
+def _resolved(config: Config) -> Config:
+    weights = config.weights and config.weights.expanduser().absolute()
+    return resolve_hardware(config).model_copy(update={"weights": weights})
 
 
 def _check_settings(config: Config, own: Extensions) -> None:
@@ -82,12 +92,6 @@ def as_run(config: Config, data: ImageSet) -> Run[Config]:
     identity = config.identity() | {"dataset": data.name, "data": data.digest, "revision": REVISION}
     # A worker has neither this process's folder nor its variables.
     return Run(config.model_copy(update={"data": config.data_folder}), identity)
-
-
-def _with_weights(run: Run[Config], digest_of: Callable[[Path | None], str]) -> Run[Config]:
-    path = run.config.weights and run.config.weights.expanduser().absolute()
-    identity = run.identity | {"weights": digest_of(path)}
-    return Run(run.config.model_copy(update={"weights": path}), identity)
 
 
 def images_of(run: Run[Config]) -> ImageSet:
