@@ -83,15 +83,15 @@ def images(seed):
 
 
 def defense(seed):
-    """All runs share one core at once, so that their CPU times saw the same machine."""
+    """All runs share the cores at once, so that their CPU times saw the same machine."""
     rounds = 6
     options = {
         "fedavg": "--defense fedavg",
         "published": "--signals full --learning online",
         "default": "",
     }
-    command = f"trust-dqn run --rounds {rounds} --seed {seed} {RARELY}"
-    timings = together(*(partial(ours, f"{command} {own}", ONE_CORE) for own in options.values()))
+    command = f"trust-dqn run --rounds {rounds} --seed {seed} --jobs 1 {RARELY}"
+    timings = together(*(partial(ours, f"{command} {own}", CORES) for own in options.values()))
     for name, timing in zip(options, timings, strict=True):
         yield name, federation(seed, rounds)[-1], timing
 
