@@ -13,7 +13,7 @@ from torch import Tensor, nn
 _TILE, _KERNEL = 4, 3
 _POINTS = _TILE + _KERNEL - 1
 _NODES = (0, 1, -1, 0.5, -2)  # With infinity, these lose the least to rounding.
-# It is known to pay only in float32 with AVX2: wider vectors favor the direct products.
+# It has been timed only in float32 with AVX2, so other hardware keeps the direct products.
 _PAYS_HERE = torch.backends.cpu.get_cpu_capability() == "AVX2"
 
 
