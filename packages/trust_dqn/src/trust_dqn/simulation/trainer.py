@@ -1,13 +1,12 @@
-"""Local training and prediction on flat float32 weights, with a model for each thread."""
+"""Local training and prediction on flat weights, with a model for each thread or stream."""
 
 import math
-import threading
-from collections.abc import Callable, Sequence
-from typing import NamedTuple, Self
+from collections.abc import Callable, Hashable, Sequence
+from typing import Self
 
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from fedcore.devices import DTYPES, large_empty
 from fedcore.seeding import numpy_stream
@@ -18,18 +17,16 @@ from trust_dqn.simulation.attacks import Attack, Turn
 from trust_dqn.simulation.data import ImageSet
 from trust_dqn.simulation.models import empty_model
 from trust_dqn.simulation.population import Flags, Indices
+from trust_dqn.simulation.streams import Streams
 from trust_dqn.simulation.threads import Job, Threads
+from trust_dqn.simulation.working_copy import WorkingCopy
 
-_BATCHES_PER_SLICE = 8
-_IMAGES_PER_TASK = 500
+# A CPU wants its work to fit the cache, and a GPU wants few launches.
+_BATCHES_PER_SLICE = {"cpu": 8, "cuda": 64}
+_BATCHES_PER_FETCH = {"cpu": 1, "cuda": 64}
+_IMAGES_PER_TASK = {"cpu": 500, "cuda": 10_000}
 
 Stamp = Callable[[Tensor], None]
-
-
-class _WorkingCopy(NamedTuple):
-    model: nn.Module
-    parameters: list[Tensor]
-    statistics: list[Tensor]
 
 
 class Trainer:
@@ -44,14 +41,16 @@ class Trainer:
             torch.tensor(values, device=config.device).repeat(IMAGE_SIZE, IMAGE_SIZE, 1)
             for values in (data.mean, data.std)
         )
-        self._local = threading.local()
-        self._pool = Threads(threads)
+        self._copies: dict[Hashable, WorkingCopy] = {}
+        self._pool = Streams() if config.device == "cuda" else Threads(threads)
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *error: object) -> None:
         self._pool.stop()
+        for copy in self._copies.values():
+            copy.close()
 
     def train_round(
         self,
@@ -65,9 +64,10 @@ class Trainer:
         """The updates that `clients` send, `[clients, numbers]`."""
         config, honest = self._config, Attack(self._config)
         updates = large_empty((len(clients), len(weights)), config.device)
+        size = _BATCHES_PER_SLICE[config.device] * config.batch_size
 
         def train(row: int) -> Job:
-            held, size = holdings[clients[row]], _BATCHES_PER_SLICE * config.batch_size
+            held = holdings[clients[row]]
             steps = math.ceil(len(held) / config.batch_size) * config.local_epochs
             turn = Turn(int(clients[row]), round_, steps, self._classes)
             behavior = (attack if malicious[row] else honest).during(turn)
@@ -90,30 +90,27 @@ class Trainer:
 
     def train(self, weights: Tensor, indices: Indices, behavior: Attack) -> None:
         """SGD on `weights`, in place. Only the model's working copy has reduced precision."""
-        config, (model, working, statistics) = self._config, self._working_copy()
-        views = list(self.layout.views(weights).values())
-        master, master_statistics = views[: len(working)], views[len(working) :]
-        _load(statistics, master_statistics)
-        model.train()
-        for batch in torch.from_numpy(indices).to(config.device).split(config.batch_size):
-            images, labels = self._images(batch), self._labels[batch]
-            behavior.poison(images, labels)
-            _load(working, master)
-            loss = nn.functional.cross_entropy(model(images).float(), labels)
-            gradients = torch.autograd.grad(loss, working)
-            torch._foreach_sub_(master, gradients, alpha=config.lr * behavior.gradient_scale)
-        _load(master_statistics, statistics)
+        config, copy, views = self._config, self._working_copy(), self.layout.views(weights)
+        size, lr = config.batch_size, config.lr * behavior.gradient_scale
+        copy.load(views.values())
+        copy.model.train()
+        for part in self._on_device(indices).split(_BATCHES_PER_FETCH[config.device] * size):
+            fetched = self._images(part).split(size), self._labels[part].split(size)
+            for images, labels in zip(*fetched, strict=True):
+                behavior.poison(images, labels)
+                copy.descend(images, labels, lr=lr)
+        copy.store(views.values())
 
     def predict(self, weights: Tensor, indices: Indices, stamp: Stamp | None = None) -> Indices:
         """The class that the model gives each image, after `stamp` has put a trigger on it."""
-        parts = np.split(indices, range(_IMAGES_PER_TASK, len(indices), _IMAGES_PER_TASK))
+        size = _IMAGES_PER_TASK[self._config.device]
+        parts = np.split(indices, range(size, len(indices), size))
         logits = self._pool.map(lambda part: self._logits(weights, part, stamp), parts)
         return torch.cat(list(logits)).argmax(1).cpu().numpy()
 
     def probe(self, validation: Indices) -> Probe:
         """The server's view: a model in the same precision, and the validation images alone."""
-        indices = torch.from_numpy(validation).to(self._config.device)
-        model = self._working_copy().model
+        indices, model = self._on_device(validation), self._working_copy().model
         return Probe(model, self._images(indices), self._labels[indices], self._pool.map)
 
     def server_update(
@@ -126,38 +123,28 @@ class Trainer:
         return local - weights
 
     def _logits(self, weights: Tensor, indices: Indices, stamp: Stamp | None = None) -> Tensor:
-        device, (model, working, statistics) = self._config.device, self._working_copy()
-        _load([*working, *statistics], list(self.layout.views(weights).values()))
-        model.eval()
-        outputs = []
+        copy, outputs = self._working_copy(), []
+        copy.load(self.layout.views(weights).values())
+        copy.model.eval()
         with torch.inference_mode():
-            for batch in torch.from_numpy(indices).to(device).split(PREDICTION_BATCH[device]):
+            for batch in self._on_device(indices).split(PREDICTION_BATCH[self._config.device]):
                 images = self._images(batch)
                 if stamp:
                     stamp(images)
-                outputs.append(model(images))
+                outputs.append(copy.model(images))
         return torch.cat(outputs).float()
+
+    def _on_device(self, indices: Indices) -> Tensor:
+        on_host = torch.from_numpy(indices)
+        # From pinned memory, the copy doesn't wait for the stream's earlier work.
+        return on_host if self._pixels.is_cpu else on_host.pin_memory().cuda(non_blocking=True)
 
     def _images(self, indices: Tensor) -> Tensor:
         """Normalized `[images, 3, 32, 32]`, with channels last in memory."""
         images = self._pixels.index_select(0, indices).float().sub_(self._mean).div_(self._std)
         return images.to(self._dtype).permute(0, 3, 1, 2)
 
-    def _working_copy(self) -> _WorkingCopy:
-        if not hasattr(self._local, "copy"):
-            model = empty_model(self._config.model, self._classes)
-            model.to_empty(device=self._config.device)
-            for layer in model.modules():
-                # BatchNorm stays in float32: its running means move by small steps.
-                if isinstance(layer, nn.Conv2d | nn.Linear):
-                    layer.to(dtype=self._dtype, memory_format=torch.channels_last)  # type: ignore[call-overload]
-            statistics = [buffer for buffer in model.buffers() if buffer.is_floating_point()]
-            self._local.copy = _WorkingCopy(model, list(model.parameters()), statistics)
-        copy: _WorkingCopy = self._local.copy
-        return copy
-
-
-@torch.no_grad()
-def _load(destinations: list[Tensor], sources: list[Tensor]) -> None:
-    if destinations:
-        torch._foreach_copy_(destinations, sources)
+    def _working_copy(self) -> WorkingCopy:
+        if (place := self._pool.current()) not in self._copies:
+            self._copies[place] = WorkingCopy(self._config, self._classes)
+        return self._copies[place]
