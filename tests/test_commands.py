@@ -73,8 +73,8 @@ def no_figures(monkeypatch):
             {
                 "rounds": "round accuracy asr asr_all roc_auc ece reward",
                 "clients": "round client selected samples malicious direction magnitude "
-                "validation scale loss relabeling novelty spatial residual belief signal action "
-                "trust weight",
+                "validation scale loss relabeling pull novelty spatial residual belief signal "
+                "action trust weight",
                 "summary": "accuracy asr asr_all roc_auc ece tpr fpr convergence_round reward",
             },
             "trust",

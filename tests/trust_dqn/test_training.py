@@ -1,6 +1,5 @@
 """The signals on real poison, and the fit of the belief and the controllers."""
 
-import tomllib
 from pathlib import Path
 
 import numpy as np
@@ -8,7 +7,9 @@ import pandas as pd
 import pytest
 import torch
 from scipy import optimize, special
+from sklearn.linear_model import Ridge
 
+from fedcore.config import read_settings
 from fedcore.errors import InputError
 from fedcore.metrics import calibration_error, roc_auc
 from fedcore.results import Results
@@ -16,6 +17,7 @@ from fedcore.sweep import Resources
 from trust_dqn.config import Config
 from trust_dqn.defense.controllers import Frozen
 from trust_dqn.defense.signals import Observation
+from trust_dqn.defense.signals.last_layer import implied_errors
 from trust_dqn.defense.signals.outputs import balanced_loss
 from trust_dqn.defense.trained import Trained
 from trust_dqn.simulation.data.shapes import draw_shapes
@@ -53,7 +55,15 @@ def test_a_signal_singles_out_the_attack_that_it_is_for(signal, attack):
 def test_signals_of_positions_are_masked_after_global_pooling():
     rows = clients(model="resnet", rounds=1)
     assert rows[["spatial", "residual"]].isna().all(axis=None)
-    assert rows[["novelty", "relabeling", "belief"]].notna().all(axis=None)
+    assert rows[["novelty", "relabeling", "pull", "belief"]].notna().all(axis=None)
+
+
+def test_implied_errors_are_those_of_ridge_regression():
+    rng = np.random.default_rng(0)
+    features, update = rng.normal(1, size=(30, 8)), rng.normal(size=(3, 8))
+    ridge = Ridge(0.03 * np.square(features).sum() / 8, fit_intercept=False)
+    ours = implied_errors(torch.tensor(update), torch.tensor(features))
+    np.testing.assert_allclose(ours.T, ridge.fit(features.T, update.T).coef_, atol=1e-9)
 
 
 def test_the_balanced_loss_is_the_least_over_all_biases():
@@ -127,6 +137,6 @@ def test_trained_weights_serve_a_run_and_never_replace_a_strangers_file(tmp_path
 def test_no_study_reports_a_seed_that_was_trained_on():
     assert min(lesson.config.seed for lesson in lessons()) == FIRST_SEED
     for path in ROOT.glob("experiments/trust-*.toml"):
-        study = tomllib.loads(path.read_text())
+        study = read_settings(path)
         for part in (study, *study.get("case", [])):
-            assert max(part.get("seeds", [0])) < FIRST_SEED
+            assert max(run.seed for run in Config.grid(seed=part.get("seed", 0))) < FIRST_SEED

@@ -21,13 +21,17 @@ class Replayed(Generic[T]):
 
     def __init__(self, work: Callable[..., T], generators: Sequence[torch.Generator] = ()) -> None:
         self._work, self._generators, self._stream = work, generators, torch.cuda.Stream()
-        self.forget()
-
-    def forget(self) -> None:
-        """Free the graphs. The garbage collector might do so amid a capture, and break it."""
         self._calls: Counter[Hashable] = Counter()
         self._graphs: dict[Hashable, tuple[torch.cuda.CUDAGraph, list[Tensor], T]] = {}
         self._pool = torch.cuda.graph_pool_handle()
+
+    def forget(self) -> None:
+        """Free the graphs. The garbage collector might do so amid a capture, and break it."""
+        self._calls.clear()
+        if self._graphs:
+            self._graphs.clear()
+            torch.cuda.empty_cache()  # A later capture could neither use nor free their memory.
+            self._pool = torch.cuda.graph_pool_handle()
 
     def __call__(self, *tensors: Tensor, **constants: Hashable) -> T:
         key = (*(tensor.shape for tensor in tensors), *constants.items())

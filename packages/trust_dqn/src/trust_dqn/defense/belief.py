@@ -67,9 +67,15 @@ class FittedBelief:
         worst = max(self.records.values(), default=0.0)
         return np.array([self.records.get(client, worst) for client in clients])
 
+    def judge(self, observation: Observation, records: Floats) -> tuple[Floats, list[str]]:
+        """By the most signals that were fitted together: a file may not know them all."""
+        fitted = (names for names in self._evidence if observation.anomalies.keys() >= set(names))
+        signals = max(fitted, key=len)
+        return self._evidence[signals].judge(observation.within(signals), records)
+
     def assess(self, clients: Sequence[Hashable], observation: Observation) -> Assessment:
         records = self.recall(clients)
-        belief, signal = self._evidence[tuple(observation.anomalies)].judge(observation, records)
+        belief, signal = self.judge(observation, records)
         records = RECORD_KEPT * records + (1 - RECORD_KEPT) * belief
         self.records.update(zip(clients, records.tolist(), strict=True))
         return Assessment(belief, belief, signal)

@@ -5,6 +5,7 @@ import threading
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,6 +18,7 @@ from trust_dqn.defense.layout import Layout
 Floats = NDArray[np.float64]
 # Activations of a small batch stay in a CPU's cache.
 PREDICTION_BATCH = {"cpu": 50, "cuda": 500}
+_FEATURE_EXAMPLES = 500
 
 
 class Probe:
@@ -61,6 +63,13 @@ class Layer(NamedTuple):
     module: nn.Conv2d | nn.Linear
 
 
+class Outputs(NamedTuple):
+    """Of several models. `features` has what each gave its `head` for the first examples."""
+
+    logits: Tensor
+    features: list[Tensor]
+
+
 @dataclass(frozen=True)
 class GlobalModel:
     """The model at the start of a round.
@@ -83,9 +92,29 @@ class GlobalModel:
 
     def logits_after(self, updates: Tensor) -> Tensor:
         """The logits with each update alone applied, `[updates, examples, classes]`."""
-        probe = self.probe
-        each = probe.spread(lambda update: probe.run(probe.loaded(self.weights + update)), updates)
-        return torch.stack(list(each))
+        return self.outputs_after(updates).logits
+
+    def outputs_after(self, updates: Tensor) -> Outputs:
+        probe, head = self.probe, self.head
+
+        def run(update: Tensor) -> tuple[Tensor, list[Tensor]]:
+            model, given = probe.loaded(self.weights + update), []
+            if not head:
+                return probe.run(model), []
+            layer = model.get_submodule(head.weight.rpartition(".")[0])
+            with layer.register_forward_pre_hook(lambda _, inputs: given.append(inputs[0])):
+                return probe.run(model), [torch.cat(given)[:_FEATURE_EXAMPLES].clone()]
+
+        logits, features = zip(*probe.spread(run, updates), strict=True)
+        return Outputs(torch.stack(logits), list(chain(*features)))
+
+    @cached_property
+    def head(self) -> Layer | None:
+        """The last layer, if it maps one vector for each example to the classes' scores."""
+        if not (self.layers and isinstance(dense := self.layers[-1].module, nn.Linear)):
+            return None
+        shape = (*self.inputs_of(self.layers[-1], 2).shape[:-1], dense.out_features)
+        return self.layers[-1] if shape == self.logits[:2].shape else None
 
     @cached_property
     def layers(self) -> list[Layer]:

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from fedcore.aggregation import fedavg, shares
 from trust_dqn.defense.global_model import Floats as Floats
-from trust_dqn.defense.global_model import GlobalModel
+from trust_dqn.defense.global_model import GlobalModel, Outputs
 
 
 @dataclass(frozen=True)
@@ -30,9 +30,13 @@ class Submissions:
         return self.updates[:, : self.model.layout.trained]
 
     @cached_property
+    def outputs(self) -> Outputs:
+        return self.model.outputs_after(self.updates)
+
+    @property
     def logits(self) -> Tensor:
         """Each client's model on the validation set, `[clients, examples, classes]`."""
-        return self.model.logits_after(self.updates)
+        return self.outputs.logits
 
     def validation_gain(self, updates: Tensor) -> Floats:
         """For each row, the change in validation accuracy if it alone were applied."""

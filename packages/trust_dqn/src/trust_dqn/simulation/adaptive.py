@@ -7,6 +7,7 @@ import numpy as np
 from torch import Tensor
 
 from trust_dqn.config import Config
+from trust_dqn.defense.belief import FittedBelief
 from trust_dqn.defense.bounds import cap_claims
 from trust_dqn.defense.protocol import Submissions
 from trust_dqn.defense.signals import observe
@@ -24,7 +25,7 @@ class Adaptive(Backdoor):
 
     def __init__(self, config: Config) -> None:
         super().__init__(config)
-        self._evidence, self._steps = Trained.load().evidence, 0
+        self._belief, self._steps = FittedBelief(Trained.load().evidence), 0
 
     def poison(self, images: Tensor, labels: Tensor) -> None:
         self._steps += 1
@@ -44,8 +45,7 @@ class Adaptive(Backdoor):
             tried = (passing + failing) / 2 if step else failing
             updates[rows] = cover.lerp(poisoned, cover.new_tensor(tried)[:, None])
             observation, _ = observe(cap_claims(replace(submissions)), "extended")
-            evidence = self._evidence[tuple(observation.anomalies)]
-            belief, _ = evidence.judge(observation, np.zeros(len(updates)))
+            belief, _ = self._belief.judge(observation, np.zeros(len(updates)))
             passes = belief[rows] < _TOLERATED_BELIEF
             passing, failing = np.where(passes, tried, passing), np.where(passes, failing, tried)
             if passing.min() == 1:

@@ -18,7 +18,8 @@ Signals = tuple[str, ...]
 
 def signal_sets() -> list[Signals]:
     """Every budget, with every choice of masked signals."""
-    masks = [sum(groups, ()) for count in range(3) for groups in combinations(MASKABLE, count)]
+    counts = range(len(MASKABLE) + 1)
+    masks = [sum(groups, ()) for count in counts for groups in combinations(MASKABLE, count)]
     sets = (tuple(s for s in budget if s not in m) for budget in BUDGETS.values() for m in masks)
     return list(dict.fromkeys(sets))
 

@@ -32,6 +32,13 @@ _SETTINGS: list[dict[str, Any]] = [
     *({"rounds": 6, "alpha": alpha} for alpha in (0.2, 0.5, 0.5, 1)),
     {"rounds": 25, "dataset": "shapes", "data": None},
     {"rounds": 25, "dataset": "shapes", "data": None, "alpha": 0.2, "attack": "none"},
+    # Without the signals of position, the belief rests on finer evidence and needs more of it.
+    {"rounds": 40, "model": "resnet", "malicious_ratio": 0.4},
+    {"rounds": 30, "model": "resnet", "alpha": 1},
+    {"rounds": 25, "model": "resnet", "alpha": 0.1, "attackers": "fixed"},
+    {"rounds": 25, "model": "resnet", "clients": 30, "participation": 0.3, "malicious_ratio": 0.3},
+    {"rounds": 20, "model": "resnet", "defense": "fedavg"},
+    *({"rounds": 6, "model": "resnet", "alpha": alpha} for alpha in (0.3, 0.5, 2)),
 ]
 
 

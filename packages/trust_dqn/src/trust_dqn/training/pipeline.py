@@ -19,7 +19,7 @@ from trust_dqn.training.held_out import compare_controllers, leave_families_out
 from trust_dqn.training.traces import read_traces, record
 
 # Raise this whenever a signal or the curriculum changes, so that old traces aren't reused.
-TRACE_REVISION = 1
+TRACE_REVISION = 2
 _FACTORS = ("dataset", "model", "alpha", "clients", "attackers")
 _OUTPUTS = ("weights.safetensors", "held_out_updates.csv", "held_out_families.csv")
 

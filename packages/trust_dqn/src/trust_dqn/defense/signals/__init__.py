@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from trust_dqn.defense.protocol import Floats, Submissions
-from trust_dqn.defense.signals import feature_map, first_layer, outputs, updates
+from trust_dqn.defense.signals import feature_map, first_layer, last_layer, outputs, updates
 from trust_dqn.defense.signals.reading import Readings
 
 _SOURCES: dict[tuple[str, ...], Callable[[Submissions], Readings]] = {
@@ -19,12 +19,13 @@ _SOURCES: dict[tuple[str, ...], Callable[[Submissions], Readings]] = {
     ("scale",): updates.scale,
     ("loss",): outputs.loss,
     ("relabeling",): outputs.relabeling,
+    ("pull",): last_layer.pull,
     ("novelty",): first_layer.novelty,
     ("spatial", "residual"): feature_map.spatial_and_residual,
 }
 SIGNALS = tuple(name for names in _SOURCES for name in names)
 # The groups that a model's architecture may mask.
-MASKABLE = (("novelty",), ("spatial", "residual"))
+MASKABLE = (("pull",), ("novelty",), ("spatial", "residual"))
 BUDGETS = {
     "extended": SIGNALS,
     "full": ("direction", "magnitude", "validation"),
