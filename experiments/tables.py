@@ -3,6 +3,7 @@
 import re
 from pathlib import Path
 
+import options
 import pandas as pd
 import trust_tables
 
@@ -173,6 +174,7 @@ def defense_cost():
 
 
 TABLES = {
+    **options.TABLES,
     "scenarios": scenarios,
     "utilities": utilities,
     "budget": lambda: protection("frl-budget", ["attack", "defense_budget"], "random"),

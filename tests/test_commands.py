@@ -11,7 +11,6 @@ from pathlib import Path
 import pandas as pd
 import psutil
 import pytest
-from distributed import LocalCluster
 from typer.testing import CliRunner
 
 from fedcore.plotting import Plotter
@@ -196,22 +195,6 @@ def test_help_names_every_choice_and_imports_nothing_heavy(tool, choices):
     shown = subprocess.run(command, capture_output=True, text=True, check=True)
     assert not re.search(r"\| +(torch|numpy|pandas)$", shown.stderr, re.MULTILINE)
     assert [name for name in choices if name not in "".join(shown.stdout.split())] == []
-
-
-@pytest.fixture(scope="module")
-def cluster():
-    loopback = {
-        "host": "127.0.0.1",
-        "dashboard_address": None,
-        "worker_dashboard_address": "127.0.0.1:0",
-    }
-    with LocalCluster(
-        n_workers=2,
-        threads_per_worker=1,
-        scheduler_kwargs={"dashboard": False, "dashboard_address": "127.0.0.1:0"},
-        **loopback,
-    ) as cluster:
-        yield cluster
 
 
 def wait_for(condition, failure):

@@ -30,11 +30,13 @@ SAMPLES = ROOT / "tests" / "samples" / "format-1"
         ("frl-sage", 0, r"^500\.0$"),
         ("extending", 0, r"first +1 +3\n.* none +1 +10\n"),
         ("extending", 1, "drop-largest"),
+        ("planner", 0, r"University Clinic.* True$"),
         ("protecting", 0, r"d: weight 0\.2.*\ne: weight 0\.00, belief 1\.00"),
     ],
 )
 def test_examples_run_outside_the_repository(tmp_path, page, index, printed):
     text = (ROOT / "docs" / f"{page}.md").read_text("utf-8")
+    shutil.copytree(ROOT / "examples", tmp_path / "examples")
     (tmp_path / "mine.py").write_text(re.findall(r"(?s)```python\n(.*?)```", text)[index])
     done = subprocess.run([sys.executable, "mine.py"], cwd=tmp_path, capture_output=True, text=True)
     assert re.search(printed, done.stdout), done.stdout + done.stderr
