@@ -71,7 +71,8 @@ def plan(configs: Iterable[Config]) -> list[Run[Config]]:
     for run in runs:
         if run.config.frozen:
             run.identity["weights"] = digests[run.config.weights]
-        if run.config.attack == "adaptive":  # It evades the shipped weights, whatever the defense.
+        # It evades the shipped weights under any defense. Only the oracle never hears it.
+        if run.config.attack == "adaptive" and run.config.defense != "oracle":
             run.identity["evaded_weights"] = digest(None)
     return runs
 

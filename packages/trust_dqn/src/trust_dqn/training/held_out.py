@@ -7,7 +7,8 @@ import pandas as pd
 
 from fedcore.metrics import roc_auc
 from trust_dqn.defense.controllers import Frozen, threshold
-from trust_dqn.training.belief_fit import fit_evidence, signal_sets
+from trust_dqn.defense.signals import BUDGETS
+from trust_dqn.training.belief_fit import Signals, fit_evidence
 from trust_dqn.training.controller_fit import decisions, fit_policies
 from trust_dqn.training.traces import Trace
 
@@ -20,12 +21,17 @@ def _fold(traces: Sequence[Trace], fold: int) -> tuple[list[Trace], list[Trace]]
     return fitted, list(traces[fold::_FOLDS])
 
 
+def _observed_sets(traces: Sequence[Trace]) -> set[Signals]:
+    return {tuple(round_.observation.anomalies) for trace in traces for round_ in trace}
+
+
 def compare_controllers(traces: Sequence[Trace]) -> pd.DataFrame:
     """A row for each update and controller, from a fit on the other federations."""
     parts = []
     for fold in range(_FOLDS):
         fitted, tested = _fold(traces, fold)
-        evidence = {signals: fit_evidence(fitted, signals) for signals in signal_sets()}
+        needed = _observed_sets(traces) | set(BUDGETS.values())
+        evidence = {signals: fit_evidence(fitted, signals) for signals in sorted(needed)}
         for name, policy in fit_policies(fitted, evidence, ["dqn"]).items():
             rows = pd.DataFrame(decisions(tested, evidence, Frozen(policy), "extended"))
             parts.append(rows.assign(controller=name, fold=fold))
@@ -42,7 +48,7 @@ def leave_families_out(traces: Sequence[Trace]) -> pd.DataFrame:
         for fold in range(_FOLDS):
             fitted, tested = _fold(traces, fold)
             fitted = [[r for r in trace if r.family != family] for trace in fitted]
-            needed = {tuple(r.observation.anomalies) for trace in tested for r in trace}
+            needed = sorted(_observed_sets(tested))
             evidence = {signals: fit_evidence(fitted, signals) for signals in needed}
             judged += decisions(tested, evidence, threshold(0.5), "extended")
         kept = pd.DataFrame(judged).query("family in ['honest', @family]")
