@@ -1,7 +1,8 @@
-"""Local training and prediction on flat weights, with a model for each thread or stream."""
+"""Local training and prediction on flat float32 weights, with a model for each thread."""
 
 import math
-from collections.abc import Callable, Hashable, Sequence
+import threading
+from collections.abc import Callable, Sequence
 from typing import Self
 
 import numpy as np
@@ -17,14 +18,11 @@ from trust_dqn.simulation.attacks import Attack, Turn
 from trust_dqn.simulation.data import ImageSet
 from trust_dqn.simulation.models import empty_model
 from trust_dqn.simulation.population import Flags, Indices
-from trust_dqn.simulation.streams import Streams
 from trust_dqn.simulation.threads import Job, Threads
 from trust_dqn.simulation.working_copy import WorkingCopy
 
-# A CPU wants its work to fit the cache, and a GPU wants few launches.
-_BATCHES_PER_SLICE = {"cpu": 8, "cuda": 64}
-_BATCHES_PER_FETCH = {"cpu": 1, "cuda": 64}
-_IMAGES_PER_TASK = {"cpu": 500, "cuda": 10_000}
+_BATCHES_PER_SLICE = 8
+_IMAGES_PER_TASK = 500
 
 Stamp = Callable[[Tensor], None]
 
@@ -41,16 +39,14 @@ class Trainer:
             torch.tensor(values, device=config.device).repeat(IMAGE_SIZE, IMAGE_SIZE, 1)
             for values in (data.mean, data.std)
         )
-        self._copies: dict[Hashable, WorkingCopy] = {}
-        self._pool = Streams() if config.device == "cuda" else Threads(threads)
+        self._local = threading.local()
+        self._pool = Threads(threads)
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *error: object) -> None:
         self._pool.stop()
-        for copy in self._copies.values():
-            copy.close()
 
     def train_round(
         self,
@@ -64,7 +60,7 @@ class Trainer:
         """The updates that `clients` send, `[clients, numbers]`."""
         config, honest = self._config, Attack(self._config)
         updates = large_empty((len(clients), len(weights)), config.device)
-        size = _BATCHES_PER_SLICE[config.device] * config.batch_size
+        size = _BATCHES_PER_SLICE * config.batch_size
 
         def train(row: int) -> Job:
             held = holdings[clients[row]]
@@ -91,20 +87,17 @@ class Trainer:
     def train(self, weights: Tensor, indices: Indices, behavior: Attack) -> None:
         """SGD on `weights`, in place. Only the model's working copy has reduced precision."""
         config, copy, views = self._config, self._working_copy(), self.layout.views(weights)
-        size, lr = config.batch_size, config.lr * behavior.gradient_scale
         copy.load(views.values())
         copy.model.train()
-        for part in self._on_device(indices).split(_BATCHES_PER_FETCH[config.device] * size):
-            fetched = self._images(part).split(size), self._labels[part].split(size)
-            for images, labels in zip(*fetched, strict=True):
-                behavior.poison(images, labels)
-                copy.descend(images, labels, lr=lr)
+        for batch in self._on_device(indices).split(config.batch_size):
+            images, labels = self._images(batch), self._labels[batch]
+            behavior.poison(images, labels)
+            copy.descend(images, labels, config.lr * behavior.gradient_scale)
         copy.store(views.values())
 
     def predict(self, weights: Tensor, indices: Indices, stamp: Stamp | None = None) -> Indices:
         """The class that the model gives each image, after `stamp` has put a trigger on it."""
-        size = _IMAGES_PER_TASK[self._config.device]
-        parts = np.split(indices, range(size, len(indices), size))
+        parts = np.split(indices, range(_IMAGES_PER_TASK, len(indices), _IMAGES_PER_TASK))
         logits = self._pool.map(lambda part: self._logits(weights, part, stamp), parts)
         return torch.cat(list(logits)).argmax(1).cpu().numpy()
 
@@ -135,9 +128,7 @@ class Trainer:
         return torch.cat(outputs).float()
 
     def _on_device(self, indices: Indices) -> Tensor:
-        on_host = torch.from_numpy(indices)
-        # From pinned memory, the copy doesn't wait for the stream's earlier work.
-        return on_host if self._pixels.is_cpu else on_host.pin_memory().cuda(non_blocking=True)
+        return torch.from_numpy(indices).to(self._config.device)
 
     def _images(self, indices: Tensor) -> Tensor:
         """Normalized `[images, 3, 32, 32]`, with channels last in memory."""
@@ -145,6 +136,7 @@ class Trainer:
         return images.to(self._dtype).permute(0, 3, 1, 2)
 
     def _working_copy(self) -> WorkingCopy:
-        if (place := self._pool.current()) not in self._copies:
-            self._copies[place] = WorkingCopy(self._config, self._classes)
-        return self._copies[place]
+        if not hasattr(self._local, "copy"):
+            self._local.copy = WorkingCopy(self._config, self._classes)
+        copy: WorkingCopy = self._local.copy
+        return copy

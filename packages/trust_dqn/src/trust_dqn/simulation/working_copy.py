@@ -6,14 +6,11 @@ import torch
 from torch import Tensor, nn
 
 from fedcore.devices import DTYPES
-from fedcore.graphs import Replayed
 from trust_dqn.config import Config
 from trust_dqn.simulation.models import empty_model
 
 
 class WorkingCopy:
-    """`descend(images, labels, lr=...)` takes one step of SGD."""
-
     def __init__(self, config: Config, classes: int) -> None:
         self.model = empty_model(config.model, classes).to_empty(device=config.device)
         for layer in self.model.modules():
@@ -26,7 +23,6 @@ class WorkingCopy:
         pairs = zip(self._parameters, self._exact, strict=True)
         self._reduced = [(own.detach(), exact) for own, exact in pairs if own.dtype != exact.dtype]
         self._tensors = [*self._exact, *filter(Tensor.is_floating_point, self.model.buffers())]
-        self.descend = Replayed(self._descend) if config.device == "cuda" else self._descend
 
     def load(self, tensors: Iterable[Tensor]) -> None:
         torch._foreach_copy_(self._tensors, list(tensors))
@@ -35,12 +31,8 @@ class WorkingCopy:
     def store(self, tensors: Iterable[Tensor]) -> None:
         torch._foreach_copy_(list(tensors), self._tensors)
 
-    def close(self) -> None:
-        if isinstance(self.descend, Replayed):
-            self.descend.forget()
-        del self.descend  # It refers back to us, which would delay freeing the memory.
-
-    def _descend(self, images: Tensor, labels: Tensor, *, lr: float) -> None:
+    def descend(self, images: Tensor, labels: Tensor, lr: float) -> None:
+        """One step of SGD."""
         loss = nn.functional.cross_entropy(self.model(images).float(), labels)
         torch._foreach_sub_(self._exact, torch.autograd.grad(loss, self._parameters), alpha=lr)
         self._round_off()

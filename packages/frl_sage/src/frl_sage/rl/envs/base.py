@@ -20,8 +20,7 @@ class Step(NamedTuple):
 class Environments(Protocol):
     """An episode that ends is replaced within the same step, so no step is a filler."""
 
-    @property
-    def observation(self) -> Tensor: ...
+    observation: Tensor
 
     def step(self, actions: Tensor) -> Step: ...
 
