@@ -1,5 +1,6 @@
 """The signals on real poison, and the fit of the belief and the controllers."""
 
+import copy
 from pathlib import Path
 
 import numpy as np
@@ -8,6 +9,7 @@ import pytest
 import torch
 from scipy import optimize, special
 from sklearn.linear_model import Ridge
+from torch import nn
 
 from fedcore.config import read_settings
 from fedcore.errors import InputError
@@ -15,15 +17,19 @@ from fedcore.metrics import calibration_error, roc_auc
 from fedcore.results import Results
 from fedcore.sweep import Resources
 from trust_dqn.config import Config
+from trust_dqn.defense import trained
 from trust_dqn.defense.controllers import Frozen
+from trust_dqn.defense.global_model import GlobalModel, Probe
+from trust_dqn.defense.layout import Layout
+from trust_dqn.defense.protocol import Submissions
 from trust_dqn.defense.signals import Observation
-from trust_dqn.defense.signals.last_layer import implied_errors
+from trust_dqn.defense.signals.last_layer import implied_errors, pull
 from trust_dqn.defense.signals.outputs import balanced_loss
 from trust_dqn.defense.trained import Trained
 from trust_dqn.simulation.data.shapes import draw_shapes
 from trust_dqn.simulation.extensions import Extensions
 from trust_dqn.simulation.federation import simulate
-from trust_dqn.study import sweep
+from trust_dqn.study import plan, sweep
 from trust_dqn.training import belief_fit, held_out, pipeline
 from trust_dqn.training.controller_fit import decisions, fit_policies
 from trust_dqn.training.curriculum import FIRST_SEED, lessons
@@ -56,6 +62,37 @@ def test_signals_of_positions_are_masked_after_global_pooling():
     rows = clients(model="resnet", rounds=1)
     assert rows[["spatial", "residual"]].isna().all(axis=None)
     assert rows[["novelty", "relabeling", "pull", "belief"]].notna().all(axis=None)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_pull_tells_wrong_labels_from_skewed_ones(seed):
+    """It needs a global model that has learned which examples are unlike a class."""
+    torch.manual_seed(seed)
+    centers, model = (
+        torch.randn(6, 12),
+        nn.Sequential(nn.Linear(12, 32), nn.ReLU(), nn.Linear(32, 6)),
+    )
+    layout = Layout.of(model)
+
+    def examples(count, skew):
+        labels = torch.multinomial(torch.tensor([skew, 1, 1, 1, 1, 1.0]), count, True)
+        return centers[labels] + torch.randn(count, 12), labels
+
+    def train(network, skew=1, relabeled=0):
+        optimizer = torch.optim.SGD(network.parameters(), 0.1)
+        for _ in range(60):
+            inputs, labels = examples(32, skew)
+            labels[:relabeled] = 0
+            optimizer.zero_grad()
+            nn.functional.cross_entropy(network(inputs), labels).backward()
+            optimizer.step()
+        return layout.flatten(network.state_dict())
+
+    start, clients = train(model), [(1, 0), (5, 0), (30, 0), (0.01, 0), (1, 3)]
+    updates = torch.stack([train(copy.deepcopy(model), *client) for client in clients]) - start
+    shared = GlobalModel(start, Probe(model, *examples(300, 1)))
+    *honest, poisoned = pull(Submissions(range(5), updates, torch.ones(5), shared))["pull"].value
+    assert poisoned > max(honest) + 0.3
 
 
 def test_implied_errors_are_those_of_ridge_regression():
@@ -132,6 +169,15 @@ def test_trained_weights_serve_a_run_and_never_replace_a_strangers_file(tmp_path
     settings = SMALL | {"rounds": 1, "clients": 40, "participation": 0.1}
     runs = sweep([Config(**settings, weights=w) for w in (path, None)], tmp_path / "runs", jobs=1)
     assert runs.summary["weights"].nunique() == 2
+
+
+def test_an_adaptive_run_is_identified_by_the_weights_that_it_evades(monkeypatch):
+    configs = Config.grid(attack="adaptive", defense=["fedavg", "oracle"], **SMALL)
+    before = [run.id for run in plan(configs)]
+    monkeypatch.setattr(
+        trained, "SHIPPED", ROOT / "tests/samples/format-1/trust-weights.safetensors"
+    )
+    assert [run.id in before for run in plan(configs)] == [False, True]
 
 
 def test_no_study_reports_a_seed_that_was_trained_on():
