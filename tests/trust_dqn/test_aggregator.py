@@ -9,6 +9,8 @@ from torch import nn
 from fedcore.errors import InputError
 from fedcore.state import save_state
 from trust_dqn.defense.aggregator import TrustAggregator, Update
+from trust_dqn.defense.controllers import threshold
+from trust_dqn.defense.trained import Trained
 
 SAMPLES = Path(__file__).parents[1] / "samples" / "format-1"
 
@@ -23,11 +25,11 @@ def examples(count, seed, shape=(12,)):
 class Federation:
     """A user's own loop, on a model and data that the shipped weights never met."""
 
-    def __init__(self, device="cpu"):
+    def __init__(self, device="cpu", weights=None):
         torch.manual_seed(0)
         layers = nn.Linear(12, 16), nn.BatchNorm1d(16), nn.ReLU(), nn.Linear(16, 4)
         self.model, self.device, self.draws = nn.Sequential(*layers).to(device), device, 1
-        self.aggregator = TrustAggregator(self.model, examples(300, 1))
+        self.aggregator = TrustAggregator(self.model, examples(300, 1), weights=weights)
 
     def update(self, poison=False):
         self.draws += 1
@@ -47,6 +49,16 @@ class Federation:
         state, verdicts = self.aggregator.aggregate(self.model.state_dict(), updates)
         self.model.load_state_dict(state)
         return verdicts
+
+
+def test_a_controller_cant_keep_an_update_that_is_believed_poisoned(tmp_path):
+    never_reduces = threshold(2).policy()
+    Trained(Trained.load().evidence, {"dqn": never_reduces}).save(tmp_path / "weights")
+    federation = Federation(weights=tmp_path / "weights")
+    eve = [federation.round(eve=poison)["eve"] for poison in [False] * 4 + [True]]
+    assert eve[-2].weight > 0.15
+    assert eve[-1].belief > 0.9
+    assert eve[-1].weight < 0.02
 
 
 @pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])

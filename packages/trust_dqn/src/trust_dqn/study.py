@@ -22,6 +22,8 @@ from trust_dqn.simulation.population import SCHEDULES, share_of
 
 # Raise this whenever a change alters results, so that stored runs are never taken for new ones.
 REVISION = 1
+# The same, for a change to the trained defense alone.
+FROZEN_REVISION = 2
 MAX_PARTICIPANTS = 2000
 MAX_CLIENT_ROWS = 10**7
 _FACTORS = ("defense", "controller", "signals", "learning", "attack", "alpha")
@@ -56,6 +58,7 @@ def plan(configs: Iterable[Config]) -> list[Run[Config]]:
     for run in runs:
         if run.config.frozen:
             run.identity["weights"] = digests[run.config.weights]
+            run.identity["frozen_revision"] = FROZEN_REVISION
         # It evades the shipped weights under any defense. Only the oracle never hears it.
         if run.config.attack == "adaptive" and run.config.defense != "oracle":
             run.identity["evaded_weights"] = digest(None)

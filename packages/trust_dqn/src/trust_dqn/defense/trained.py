@@ -9,7 +9,7 @@ import numpy as np
 from fedcore.errors import InputError
 from fedcore.state import State, load_state, save_state
 from trust_dqn.defense.belief import FittedBelief
-from trust_dqn.defense.controllers import STATE_FEATURES, Controller, Frozen, RandomController
+from trust_dqn.defense.controllers import STATE_FEATURES, Controller, RandomController, Vetoed
 from trust_dqn.defense.evidence import Evidence
 from trust_dqn.defense.settings import TrustSettings
 from trust_dqn.defense.trust import TrustDefense
@@ -38,7 +38,7 @@ class Trained:
     def controller(self, settings: TrustSettings, rng: np.random.Generator) -> Controller:
         """The named controller, which neither explores nor learns."""
         if settings.controller in self.policies:
-            return Frozen(self.policies[settings.controller])
+            return Vetoed(self.policies[settings.controller])
         if settings.controller == "random":
             return RandomController(settings, STATE_FEATURES, rng)
         choices = ", ".join([*self.policies, "random"])

@@ -12,6 +12,7 @@ from trust_dqn.defense.controllers.base import (
     Frozen,
     RandomController,
     Transition,
+    Vetoed,
     threshold,
 )
 from trust_dqn.defense.controllers.learners import DQN, Learner, LinearQ, PolicyGradient
@@ -29,6 +30,7 @@ __all__ = [
     "Frozen",
     "RandomController",
     "Transition",
+    "Vetoed",
     "threshold",
 ]
 

@@ -75,6 +75,17 @@ class Frozen:
         return {"layers": self._layers}
 
 
+class Vetoed(Frozen):
+    """Always reduces an update that is more likely poisoned than not.
+
+    In a state unlike those that it learned from, a network may choose anything.
+    """
+
+    def act(self, states: Tensor) -> Actions:
+        suspect = states[:, _BELIEF_FEATURE].numpy() > 0.5
+        return np.where(suspect, Action.REDUCE, super().act(states))
+
+
 def threshold(belief: float) -> Frozen:
     """`reduce` above this belief, and `increase` otherwise.
 
