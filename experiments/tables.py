@@ -5,6 +5,7 @@ from pathlib import Path
 
 import options
 import pandas as pd
+import speed_tables
 import trust_tables
 
 from fedcore.metrics import paired_comparison
@@ -118,63 +119,9 @@ def precision():
     return pd.DataFrame(rows)
 
 
-def timings(group):
-    rows = pd.read_csv(STORED / "benchmarks" / "speed.csv")
-    rows = rows[rows["group"] == group]
-    return rows.assign(
-        whole=rows["work"] / rows["seconds"],
-        loop=rows["work"] / rows["loop_seconds"],
-        rest=rows["seconds"] - rows["loop_seconds"],
-    )
-
-
-def median_and_range(values, spec):
-    return f"{values.median():{spec}} ({values.min():{spec}} to {values.max():{spec}})"
-
-
-def throughput(group, peers=()):
-    """Our whole command against the peer's bare loop, repeat by repeat."""
-    rows = timings(group)
-    loops = rows.groupby(["tool", "seed"])["loop"].median()
-
-    def row(runs):
-        is_ours = runs["tool"].str.match("frl-sage|trust-dqn").all()
-        ratios = {
-            f"x {peer}": runs.set_index("seed")["whole"] / loops[peer] for peer in peers if is_ours
-        }
-        return {
-            "per second, loop": median_and_range(runs["loop"].round(-1), ",.0f"),
-            "whole command": f"{runs['whole'].median().round(-1):,.0f}",
-            **{name: median_and_range(ratio, ".2f") for name, ratio in ratios.items()},
-            "outside the loop, s": f"{runs['rest'].median():.1f}",
-            "peak MB": f"{runs['peak_mb'].max():,.0f}",
-        }
-
-    table = rows_by(rows, ["tool"], row).fillna("")
-    return table[sorted(table, key=lambda name: name in ("outside the loop, s", "peak MB"))]
-
-
-def seconds(group, column="seconds", spec=".1f"):
-    return rows_by(
-        timings(group), ["tool"], lambda runs: {column: median_and_range(runs[column], spec)}
-    )
-
-
-def defense_cost():
-    cpu = timings("defense").pivot(index="seed", columns="tool", values="cpu_seconds")
-    rows = [
-        {
-            "defense": name,
-            "CPU seconds": median_and_range(cpu[name], ".1f"),
-            "cost": median_and_range(cpu[name] / cpu["fedavg"] - 1, "+.1%") * (name != "fedavg"),
-        }
-        for name in ("fedavg", "published", "default")
-    ]
-    return pd.DataFrame(rows)
-
-
 TABLES = {
     **options.TABLES,
+    **speed_tables.TABLES,
     "scenarios": scenarios,
     "utilities": utilities,
     "budget": lambda: protection("frl-budget", ["attack", "defense_budget"], "random"),
@@ -190,12 +137,6 @@ TABLES = {
     "trust-cases": trust_tables.cases,
     "trust-families": trust_tables.families,
     "trust-controllers": trust_tables.controllers,
-    "speed-rl": lambda: throughput("rl", ("Stable-Baselines3", "rejax")),
-    "speed-sweep": lambda: seconds("sweep"),
-    "speed-images": lambda: throughput("images", ("pfl", "pfl-tuned")),
-    "speed-defense": defense_cost,
-    "speed-scale": lambda: throughput("scale"),
-    "speed-help": lambda: seconds("help_text", spec=".2f"),
 }
 
 

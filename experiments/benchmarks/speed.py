@@ -1,7 +1,7 @@
 """Time our commands beside the peers, in turn on the same cores. Run it on an idle machine.
 
-Usage: speed.py [GROUP ...], by default all groups. Each group replaces its rows of speed.csv.
-The image groups read CIFAR-10 as `trust-dqn` does.
+Usage: speed.py [GROUP ...], by default all groups. Each group replaces its rows of speed.csv
+for this kind of CPU. The image groups read CIFAR-10 as `trust-dqn` does.
 """
 
 import sys
@@ -14,6 +14,7 @@ import numpy as np
 import pandas as pd
 from measuring import CORES, ours, peer, together
 
+from fedcore.devices import resolve_hardware
 from fedcore.files import write_csv
 from frl_sage.config import Config as RLConfig
 from trust_dqn.config import Config
@@ -25,13 +26,18 @@ REPEATS = 3
 ONE_CORE = CORES[:1]
 STEPS_PER_ROUND = 25 * 8 * 32
 RARELY = "--eval-every 100000"
+# Emulated bfloat16 is far slower than float32, and no one would choose it.
+HAS_BFLOAT16 = resolve_hardware(Config(device="cpu")).precision == "bfloat16"
+PRECISIONS = ("bfloat16", "float32") if HAS_BFLOAT16 else ("float32",)
+CPU = "with bfloat16" if HAS_BFLOAT16 else "without bfloat16"
 
 
 def rl(seed):
-    for precision, rounds in (("bfloat16", 1500), ("float32", 500)):
+    for precision in PRECISIONS:
+        rounds = {"bfloat16": 1500, "float32": 500}[precision]
         command = f"frl-sage run --rounds {rounds} --seed {seed} --precision {precision} {RARELY}"
         yield f"frl-sage, {precision}", rounds * STEPS_PER_ROUND, ours(command, ONE_CORE)
-        if precision == "bfloat16":
+        if precision == PRECISIONS[0]:
             yield "rejax", 400 * STEPS_PER_ROUND, peer("jax", "rejax_peer.py", [400, 1], ONE_CORE)
     yield "Stable-Baselines3", 10 * STEPS_PER_ROUND, peer("torch", "sb3_peer.py", [10], ONE_CORE)
 
@@ -73,12 +79,12 @@ def image_peer(name, seed):
 def images(seed):
     # pfl runs before, between and after, since a shared machine's speed drifts.
     rounds = 40
-    for precision in ("bfloat16", "float32"):
+    for precision in PRECISIONS:
         yield image_peer("pfl", seed)
         command = f"trust-dqn run --defense fedavg --rounds {rounds} --seed {seed} {RARELY}"
         timing = ours(f"{command} --precision {precision}", CORES)
         yield f"trust-dqn, {precision}", federation(seed, rounds)[-1], timing
-    for name in ("pfl", "pfl-tuned", "dataloader"):
+    for name in ("pfl", "pfl-tuned", "dataloader") if HAS_BFLOAT16 else ("pfl", "dataloader"):
         yield image_peer(name, seed)
 
 
@@ -118,9 +124,8 @@ if __name__ == "__main__":
         rows = []
         for seed in range(REPEATS):
             for tool, work, timing in GROUPS[group](seed):
-                rows.append(
-                    {"group": group, "tool": tool, "seed": seed, "work": work} | asdict(timing)
-                )
+                labels = {"cpu": CPU, "group": group, "tool": tool, "seed": seed, "work": work}
+                rows.append(labels | asdict(timing))
                 print(f"{group}, {tool}: {timing.seconds:.2f} s for {work:,}")
-        others = [pd.read_csv(RESULTS).query("group != @group")] if RESULTS.exists() else []
-        write_csv(RESULTS, pd.concat([*others, pd.DataFrame(rows)]))
+        others = pd.read_csv(RESULTS).query("group != @group or cpu != @CPU")
+        write_csv(RESULTS, pd.concat([others, pd.DataFrame(rows)]))
