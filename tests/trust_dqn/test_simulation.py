@@ -104,8 +104,9 @@ def test_pooling_by_integer_comparison_is_exact(dtype):
 def test_winograds_convolution_has_the_values_and_gradients_of_the_direct_one(side):
     torch.manual_seed(0)
     conv, images = WinogradConv(5, 7), torch.randn(3, 5, side, side, requires_grad=True)
-    slope, free = torch.randn(3, 7, side, side), [images, *conv.parameters()]
-    ours, theirs = conv.by_tiles(images), nn.functional.conv2d(*free, padding=1)
+    slope, free = torch.randn(3, 7, side // 2, side // 2), [images, *conv.parameters()]
+    direct = nn.functional.conv2d(*free, padding=1)
+    ours, theirs = conv.by_tiles(images), nn.functional.max_pool2d(direct.relu(), 2)
     torch.testing.assert_close(ours, theirs, atol=1e-5, rtol=0)
     gradients = (torch.autograd.grad(output, free, slope) for output in (ours, theirs))
     torch.testing.assert_close(*gradients, atol=3e-4, rtol=0)

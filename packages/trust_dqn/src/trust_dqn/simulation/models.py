@@ -23,7 +23,7 @@ class CNN(nn.Module):
         self.output = nn.Linear(128, classes)
 
     def forward(self, images: Tensor) -> Tensor:
-        features = relu_pool(self.conv2(relu_pool(self.conv1(images))))
+        features = self.conv2.pooled(relu_pool(self.conv1(images)))
         # Channels are last in memory, so flattening in that order copies nothing.
         hidden = self.dense(features.permute(0, 2, 3, 1).flatten(1)).relu()
         logits: Tensor = self.output(hidden)
