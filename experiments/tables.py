@@ -133,6 +133,7 @@ TABLES = {
     "learning": learning,
     "precision": precision,
     "trust-directional": trust_tables.published,
+    "trust-paper": trust_tables.beside_the_paper,
     "trust-default": trust_tables.default,
     "trust-cases": trust_tables.cases,
     "trust-families": trust_tables.families,

@@ -15,6 +15,42 @@ STORED = Path(__file__).resolve().parent / "results"
 _NAMES = {"fedavg": "fedavg", "trust": "our default", "oracle": "oracle (privileged)"}
 _DETECTION = {"roc_auc": ".3f", "ece": ".3f", "tpr": ".2f", "fpr": ".2f"}
 
+# The paper's Tables 1 to 3: accuracy and attack success in percent, and ROC-AUC.
+_PAPER = {
+    ("trust-controllers", "controller"): {
+        "dqn": (61.48, 41.35, 0.531),
+        "linear-q": (16.02, 30.36, 0.573),
+        "policy-gradient": (15.86, 26.88, 0.506),
+        "random": (16.28, 36.11, 0.512),
+    },
+    ("trust-alpha", "alpha"): {
+        0.1: (46.46, 61.11, 0.58),
+        0.5: (61.44, 41.57, 0.53),
+        5.0: (67.07, 44.18, 0.51),
+    },
+    ("trust-directional", "signals"): {"directional": (62.24, 46.96, 0.48)},
+}
+
+
+def beside_the_paper():
+    rows = []
+    for (study, factor), reported in _PAPER.items():
+        results = Results(STORED / study)
+        for value, (accuracy, asr, auc) in reported.items():
+            runs = results.summary[results.summary[factor] == value]
+            ours = cells(runs, {"accuracy": ".1%", "asr_all": ".1%", "roc_auc": ".2f"})
+            theirs = f"{accuracy:.1f}%", f"{asr:.1f}%", f"{auc:.2f}"
+            both = zip(ours.items(), theirs, strict=True)
+            rows.append(
+                {
+                    "setting": f"{factor} {value}",
+                    "our rounds": results.rounds["round"].max(),
+                    "our seeds": len(runs),
+                    **{f"{name}: paper / ours": f"{paper} / {own}" for (name, own), paper in both},
+                }
+            )
+    return pd.DataFrame(rows)
+
 
 def published():
     return comparison(Results(STORED / "trust-directional")).drop(columns="condition")
