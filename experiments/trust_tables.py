@@ -94,7 +94,7 @@ def cases():
     factors = [name for name in results.varying if runs[name].notna().all() and name != "defense"]
     departures = pd.DataFrame({n: runs[n].where(runs[n] != defaults[n]) for n in factors})
     rows = []
-    for case, alike in runs.groupby(describe(departures, factors), sort=False):
+    for case, alike in runs.groupby(describe(departures, factors)):
         by_defense = {name: alike[alike["defense"] == name] for name in _NAMES}
         row = {"case": case or "the paper's backdoor", "seeds": len(by_defense["trust"])}
         for measure in ("accuracy", "asr"):
