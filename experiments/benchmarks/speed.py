@@ -90,7 +90,7 @@ def images(seed):
 
 def defense(seed):
     """All runs share the cores at once, so that their CPU times saw the same machine."""
-    rounds = 6
+    rounds = 12
     options = {
         "fedavg": "--defense fedavg",
         "published": "--signals full --learning online",

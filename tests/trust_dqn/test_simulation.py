@@ -20,6 +20,7 @@ from trust_dqn.simulation import checkpoint
 from trust_dqn.simulation.attacks import Attack
 from trust_dqn.simulation.data import ImageSet
 from trust_dqn.simulation.data.shapes import draw_shapes
+from trust_dqn.simulation.dense import Dense
 from trust_dqn.simulation.evaluation import Scores
 from trust_dqn.simulation.extensions import ATTACKS, Extensions
 from trust_dqn.simulation.federation import simulate
@@ -110,6 +111,17 @@ def test_winograds_convolution_has_the_values_and_gradients_of_the_direct_one(si
     torch.testing.assert_close(ours, theirs, atol=1e-5, rtol=0)
     gradients = (torch.autograd.grad(output, free, slope) for output in (ours, theirs))
     torch.testing.assert_close(*gradients, atol=3e-4, rtol=0)
+
+
+@pytest.mark.skipif(not torch.backends.mkldnn.is_available(), reason="PyTorch lacks oneDNN")
+@pytest.mark.parametrize("examples", [1, 6])
+def test_onednns_dense_layer_has_the_values_and_gradients_of_the_plain_one(examples):
+    torch.manual_seed(0)
+    dense, features = Dense(5, 7), torch.randn(examples, 5, requires_grad=True)
+    slope, free = torch.randn(examples, 7), [features, *dense.parameters()]
+    ours, theirs = dense.by_onednn(features), nn.functional.linear(*free)
+    torch.testing.assert_close(ours, theirs)
+    torch.testing.assert_close(*(torch.autograd.grad(out, free, slope) for out in (ours, theirs)))
 
 
 def test_the_resnet_trains_as_in_a_plain_loop_statistics_included():

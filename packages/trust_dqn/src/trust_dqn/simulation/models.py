@@ -8,6 +8,7 @@ from torch import Tensor, nn
 from fedcore.seeding import numpy_stream
 from trust_dqn.config import IMAGE_SIZE
 from trust_dqn.defense.layout import Layout
+from trust_dqn.simulation.dense import Dense
 from trust_dqn.simulation.pooling import relu_pool
 from trust_dqn.simulation.winograd import WinogradConv
 
@@ -19,7 +20,7 @@ class CNN(nn.Module):
         super().__init__()
         self.conv1 = nn.Conv2d(3, 32, 3, padding=1)
         self.conv2 = WinogradConv(32, 64)
-        self.dense = nn.Linear(64 * (IMAGE_SIZE // 4) ** 2, 128)
+        self.dense = Dense(64 * (IMAGE_SIZE // 4) ** 2, 128)
         self.output = nn.Linear(128, classes)
 
     def forward(self, images: Tensor) -> Tensor:
