@@ -72,7 +72,7 @@ def test_the_settings_file_of_the_reference_works():
     text = (ROOT / "docs/reference.md").read_text("utf-8")
     Path("study.toml").write_text(re.search(r"(?s)```toml\n(.*?)```", text)[1])
     call("frl-sage sweep --config study.toml --strategy none")
-    assert Results(Path("results/my-study")).summary["attack"].nunique() == 3
+    assert Results("results/my-study").summary["attack"].nunique() == 3
 
 
 def test_the_page_of_options_is_current(monkeypatch):

@@ -4,7 +4,9 @@ import re
 import shutil
 import subprocess
 import sys
+from contextlib import nullcontext
 from pathlib import Path
+from types import SimpleNamespace
 
 import gymnasium as gym
 import pandas as pd
@@ -42,6 +44,17 @@ def test_examples_run_outside_the_repository(tmp_path, page, index, printed):
     assert re.search(printed, done.stdout), done.stdout + done.stderr
 
 
+def test_the_slurm_script_runs_with_a_local_cluster_in_its_place(tmp_path, monkeypatch, cluster):
+    stand_in = SimpleNamespace(scale=lambda jobs: None, scheduler_address=cluster.scheduler_address)
+    jobqueue = SimpleNamespace(SLURMCluster=lambda **resources: nullcontext(stand_in))
+    monkeypatch.setitem(sys.modules, "dask_jobqueue", jobqueue)
+    small = 'seed=0, dataset="shapes", defense="fedavg", rounds=1, participation=0.1'
+    script = re.search(r"(?s)```py\n(.*?)```", (ROOT / "docs/cluster.md").read_text("utf-8"))[1]
+    monkeypatch.chdir(tmp_path)
+    exec(script.replace('seed="0-9"', small), {})
+    assert list(Results("results/on-slurm").summary["alpha"]) == [0.1, 0.5, 5]
+
+
 @pytest.mark.parametrize(
     "path", sorted(ROOT.glob("experiments/*.toml")), ids=lambda path: path.stem
 )
@@ -69,7 +82,7 @@ def test_a_format_1_folder_grows_and_keeps_every_cell(tmp_path, package, setting
         old = getattr(before, table)
         kept = getattr(after, table)[old.columns].reset_index(drop=True)
         pd.testing.assert_frame_equal(kept, old, check_dtype=False)
-    assert len(package.figures.comparison(Results(folder))) == 2
+    assert len(package.figures.comparison(Results(str(folder)))) == 2
 
 
 def test_a_format_1_policy_still_balances_the_pole():

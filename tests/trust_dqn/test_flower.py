@@ -1,4 +1,5 @@
 import os
+import re
 import socket
 import sys
 import time
@@ -22,9 +23,13 @@ PROGRAMS = Path(sys.executable).parent
 
 
 @pytest.fixture
-def strategy(monkeypatch):
+def inside_an_app(monkeypatch):
     for name in ("_task_id", "_run_id", "_node_id"):
         monkeypatch.setattr(TaskIdentity, name, 1)
+
+
+@pytest.fixture
+def strategy(inside_an_app):
     return TrustStrategy(TrustAggregator(nn.Linear(2, 1, bias=False), None))
 
 
@@ -72,6 +77,23 @@ def test_malformed_evaluations_are_left_out(strategy):
 def test_with_no_reply_the_model_is_kept(strategy):
     _, arrays, metrics = play(strategy, {5: None, 6: None})
     assert (arrays.to_torch_state_dict()["weight"].tolist(), metrics) == ([[0, 0]], None)
+
+
+def test_the_manuals_snippet_runs_ten_rounds(inside_an_app):
+    def answer(messages, timeout):
+        return [Message(content(loss=1.0), reply_to=message) for message in messages]
+
+    page = (EXAMPLE.parents[1] / "docs/protecting.md").read_text("utf-8")
+    names = {
+        "grid": SimpleNamespace(get_node_ids=lambda: range(2, 8), send_and_receive=answer),
+        "model": nn.Linear(2, 1, bias=False),
+        "validation": None,
+        "TrustAggregator": TrustAggregator,
+    }
+    exec(re.search(r"(?s)```py\n(.*?)```", page)[1], names)
+    assert len(names["strategy"].verdicts[10]) == 3
+    final = names["result"].arrays.to_torch_state_dict()["weight"]
+    torch.testing.assert_close(final, torch.ones(1, 2))
 
 
 def free_ports(count):

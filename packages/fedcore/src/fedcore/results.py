@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
 from functools import cached_property
 from itertools import takewhile
 from pathlib import Path
@@ -20,12 +19,11 @@ def table_path(folder: Path, name: str) -> Path:
     return packed if packed.exists() and not plain.exists() else plain
 
 
-@dataclass(frozen=True)
 class Results:
     """The tables in `folder`, for all its runs or only for `run_ids`."""
 
-    folder: Path
-    run_ids: Collection[str] | None = None
+    def __init__(self, folder: Path | str, run_ids: Collection[str] | None = None) -> None:
+        self.folder, self.run_ids = Path(folder), run_ids
 
     @cached_property
     def summary(self) -> pd.DataFrame:

@@ -75,7 +75,7 @@ def comparison(results: Results) -> pd.DataFrame:
 
 def draw(folder: Path | str) -> list[Path]:
     """Draw every figure for the runs in `folder`, into its `figures/`."""
-    results = Results(Path(folder))
+    results = Results(folder)
     plot = Plotter(results.folder / "figures", _LABELS, STRATEGY_ORDER)
     runs, paths = label_runs(results), []
     for setting in (name for name in _TRENDS if name in results.varying):

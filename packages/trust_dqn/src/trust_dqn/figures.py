@@ -61,7 +61,7 @@ def comparison(results: Results) -> pd.DataFrame:
 
 def draw(folder: Path | str) -> list[Path]:
     """Draw every figure for the runs in `folder`, into its `figures/`."""
-    results = Results(Path(folder))
+    results = Results(folder)
     plot = Plotter(results.folder / "figures", _LABELS, _METHODS)
     runs = label_runs(results)
     rounds = results.rounds.merge(runs[["run_id", "method", "condition"]])
