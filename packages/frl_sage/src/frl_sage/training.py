@@ -65,12 +65,8 @@ class _Evaluations:
     def __init__(
         self, config: Config, seeds: list[int], task: Task, architecture: Architecture
     ) -> None:
-        self._config, self._seeds, self._task, self._architecture = (
-            config,
-            seeds,
-            task,
-            architecture,
-        )
+        self._config, self._seeds = config, seeds
+        self._task, self._architecture = task, architecture
         self._at_once = _EVALUATIONS_AT_ONCE if config.env in TENSOR_TASKS else 1
         self._waiting: dict[int, Tensor] = {}
         self.returns = torch.full((config.rounds, len(seeds)), torch.nan, device=config.device)

@@ -82,9 +82,8 @@ class Learner(ABC):
         for out, block, *columns in zip(*blocks, strict=True):
             tensors = self._differentiate(block, Experience(*columns))
             out.copy_(torch.cat([tensor.flatten(1) for tensor in tensors], 1))
-            out *= (self.settings.max_grad_norm / (out.norm(dim=1, keepdim=True) + 1e-6)).clamp_max(
-                1
-            )
+            lengths = out.norm(dim=1, keepdim=True) + 1e-6
+            out *= (self.settings.max_grad_norm / lengths).clamp_max(1)
         return gradients
 
     def _differentiate(self, weights: Tensor, batch: Experience) -> list[Tensor]:
