@@ -7,6 +7,7 @@ import json
 import sys
 from importlib import import_module
 from pathlib import Path
+from statistics import median
 
 from fedcore.config import read_settings
 from fedcore.errors import InputError, RunError
@@ -33,10 +34,9 @@ def records_in(folder):
 
 
 def seconds_per_round(study):
-    """As the stored runs of the study took."""
+    """As the study's median stored run took."""
     records = records_in(EXPERIMENTS / "results" / study).values()
-    rounds = sum(record["config"]["rounds"] for record in records)
-    return sum(record["wall_seconds"] for record in records) / max(rounds, 1)
+    return median([run["wall_seconds"] / run["config"]["rounds"] for run in records] or [0])
 
 
 def reproduce(out, studies):
