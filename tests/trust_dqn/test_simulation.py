@@ -24,7 +24,7 @@ from trust_dqn.simulation.dense import Dense
 from trust_dqn.simulation.evaluation import Scores
 from trust_dqn.simulation.extensions import ATTACKS, Extensions
 from trust_dqn.simulation.federation import simulate
-from trust_dqn.simulation.models import MODELS, initial_weights
+from trust_dqn.simulation.models import MODELS
 from trust_dqn.simulation.pooling import relu_pool
 from trust_dqn.simulation.population import Population, dirichlet_partition
 from trust_dqn.simulation.reward import reward
@@ -125,8 +125,9 @@ def test_onednns_dense_layer_has_the_values_and_gradients_of_the_plain_one(examp
 
 
 def test_the_resnet_trains_as_in_a_plain_loop_statistics_included():
-    data, weights, model = draw_shapes(), initial_weights("resnet", 10, 0), MODELS["resnet"](10)
+    data, model = draw_shapes(), MODELS["resnet"](10)
     layout = Layout.of(model)
+    weights = Trainer(config(model="resnet"), data).initial_weights()
     assert layout.trained == 290_090
     model.load_state_dict(layout.views(weights), strict=False)
     images = torch.tensor((data.images[:32] - data.mean) / data.std).float().permute(0, 3, 1, 2)
@@ -157,7 +158,8 @@ class PlainCNN(nn.Sequential):
     ],
 )
 def test_local_training_matches_a_plain_pytorch_loop(device, attack, scale, precision, tolerance):
-    data, start, model = draw_shapes(), initial_weights("cnn", 10, 0), PlainCNN()
+    data, model = draw_shapes(), PlainCNN()
+    start = Trainer(config(), data).initial_weights()
     assert len(start) == 545_098
     vector_to_parameters(start.clone(), model.parameters())
     optimizer = torch.optim.SGD(model.parameters(), 0.01)
@@ -179,7 +181,8 @@ def test_local_training_matches_a_plain_pytorch_loop(device, attack, scale, prec
 
 
 def test_nothing_in_local_training_waits_for_the_host():
-    weights, trainer = initial_weights("cnn", 10, 0), Trainer(config(), draw_shapes())
+    trainer = Trainer(config(), draw_shapes())
+    weights = trainer.initial_weights()
     trainer.train(weights.clone(), np.arange(2), Attack(config()))
     with FakeTensorMode(allow_non_fake_inputs=True) as fake:
         valueless = fake.from_tensor(weights)

@@ -1,6 +1,8 @@
 """Random streams that are spawned by name, so that no two purposes or seeds share one."""
 
 import hashlib
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import numpy as np
 import torch
@@ -22,3 +24,14 @@ def numpy_stream(seed: int, *name: str | int) -> np.random.Generator:
 def torch_stream(seed: int, *name: str | int, device: str = "cpu") -> torch.Generator:
     """Like `numpy_stream`, for draws that stay on `device`."""
     return torch.Generator(device).manual_seed(_entropy(seed, name) % 2**63)
+
+
+@contextmanager
+def global_stream(seed: int, *name: str | int, device: str = "cpu") -> Iterator[None]:
+    """Seed PyTorch's global generator, which layers draw from, and give the caller's back."""
+    start = int(numpy_stream(seed, *name).integers(2**32))
+    with torch.random.fork_rng(devices=[] if device == "cpu" else [device]):
+        torch.default_generator.manual_seed(start)
+        if device == "cuda":
+            torch.cuda.manual_seed(start)
+        yield

@@ -67,17 +67,20 @@ def plan(configs: Iterable[Config]) -> list[Run[Config]]:
 
 def _resolved(config: Config) -> Config:
     weights = config.weights and config.weights.expanduser().absolute()
+    # Only our own models are known to learn as well in bfloat16.
+    if config.precision == "auto" and config.model not in MODELS:
+        config = config.model_copy(update={"precision": "float32"})
     return resolve_hardware(config).model_copy(update={"weights": weights})
 
 
 def _check_settings(config: Config, own: Extensions) -> None:
     own.attack(config)
+    own.model(config)
     own.defense(config)
     if config.defense in RULES:
         own.defense(config)()  # Refuses too few participants.
     choose("signals", config.signals, BUDGETS, {})
     choose("attackers", config.attackers, SCHEDULES, {})
-    choose("model", config.model, MODELS, {})
     if (count := share_of(config.clients, config.participation)) > MAX_PARTICIPANTS:
         raise InputError(
             f"A round would hold {count:,} updates in memory; the limit is {MAX_PARTICIPANTS:,}. "

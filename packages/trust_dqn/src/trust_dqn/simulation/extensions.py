@@ -1,10 +1,13 @@
-"""From the names in a config to our, or a user's, attack and defense."""
+"""From the names in a config to our, or a user's, attack, defense and model."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import partial
 
+from torch import nn
+
 from fedcore.config import choose
+from fedcore.errors import InputError
 from fedcore.robust import RULES
 from fedcore.seeding import numpy_stream
 from trust_dqn.config import Config
@@ -16,6 +19,7 @@ from trust_dqn.defense.trained import Trained
 from trust_dqn.defense.trust import TrustDefense
 from trust_dqn.simulation.adaptive import Adaptive
 from trust_dqn.simulation.attacks import OBLIVIOUS_ATTACKS, AttackFactory
+from trust_dqn.simulation.models import MODELS, ModelFactory
 from trust_dqn.simulation.population import share_of
 
 DefenseFactory = Callable[[], Defense]
@@ -24,11 +28,12 @@ ATTACKS: dict[str, AttackFactory] = {**OBLIVIOUS_ATTACKS, "adaptive": Adaptive}
 
 @dataclass(frozen=True)
 class Extensions:
-    """A user's own choices for `attack`, `controller` and `defense`, by name."""
+    """A user's own choices for `attack`, `controller`, `defense` and `model`, by name."""
 
     attacks: Mapping[str, AttackFactory] = field(default_factory=dict)
     controllers: Mapping[str, ControllerFactory] = field(default_factory=dict)
     defenses: Mapping[str, DefenseFactory] = field(default_factory=dict)
+    models: Mapping[str, ModelFactory] = field(default_factory=dict)
 
     def attack(self, config: Config) -> AttackFactory:
         return choose("attack", config.attack, ATTACKS, self.attacks)
@@ -37,6 +42,15 @@ class Extensions:
         choose("controller", config.controller, CONTROLLERS, self.controllers)
         return choose("defense", config.defense, self._built_in_defenses(config), self.defenses)
 
+    def model(self, config: Config) -> ModelFactory:
+        build = choose("model", config.model, MODELS, self.models)
+        if isinstance(build, nn.Module):
+            raise InputError(
+                f"The model {config.model!r} is already built, but each seed needs its own. "
+                "Give its class, or a function, that takes the number of classes."
+            )
+        return build
+
     def chosen_by(self, config: Config) -> bool:
         """Whether the run has a part whose state only its author knows."""
         defenses = self._built_in_defenses(config)
@@ -44,6 +58,7 @@ class Extensions:
             config.attack in ATTACKS
             and config.controller in CONTROLLERS
             and config.defense in defenses
+            and config.model in MODELS
         )
 
     def _built_in_defenses(self, config: Config) -> dict[str, DefenseFactory]:

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from fedcore.aggregation import is_finite
+from fedcore.seeding import global_stream
 from fedcore.store import RunResult
 from fedcore.sweep import Resources
 from trust_dqn.config import Config
@@ -17,7 +18,6 @@ from trust_dqn.simulation.checkpoint import Checkpoint
 from trust_dqn.simulation.data import ImageSet
 from trust_dqn.simulation.evaluation import Evaluator
 from trust_dqn.simulation.extensions import Extensions
-from trust_dqn.simulation.models import initial_weights
 from trust_dqn.simulation.population import Population
 from trust_dqn.simulation.records import FINAL_ROUNDS, Recorder
 from trust_dqn.simulation.reward import Teacher
@@ -30,9 +30,10 @@ def simulate(
     """Train, going on from the checkpoint `saved` if it exists."""
     population = Population.draw(config, data.labels[: data.train_size])
     attack, defense = own.attack(config)(config), own.defense(config)()
-    weights = initial_weights(config.model, len(data.classes), config.seed).to(config.device)
     recorder = Recorder(population.samples)
-    with Trainer(config, data, resources.threads) as trainer:
+    trainer = Trainer(config, data, resources.threads, own.model(config))
+    with trainer, global_stream(config.seed, "dropout", device=config.device):
+        weights = trainer.initial_weights()
         validation, test = (
             Evaluator(trainer, indices, data.labels[indices], config.target, attack.stamp)
             for indices in (population.validation, np.arange(data.train_size, len(data.labels)))

@@ -5,9 +5,7 @@ from collections.abc import Callable
 import torch
 from torch import Tensor, nn
 
-from fedcore.seeding import numpy_stream
 from trust_dqn.config import IMAGE_SIZE
-from trust_dqn.defense.layout import Layout
 from trust_dqn.simulation.dense import Dense
 from trust_dqn.simulation.pooling import relu_pool
 from trust_dqn.simulation.winograd import WinogradConv
@@ -63,18 +61,5 @@ class ResNet(nn.Module):
         return logits
 
 
-MODELS: dict[str, Callable[[int], nn.Module]] = {"cnn": CNN, "resnet": ResNet}
-
-
-def empty_model(model: str, classes: int) -> nn.Module:
-    """The network's shapes alone: no memory is taken, and no random number drawn."""
-    with torch.device("meta"):
-        return MODELS[model](classes)
-
-
-def initial_weights(model: str, classes: int, seed: int) -> Tensor:
-    """PyTorch's usual start as one flat vector, leaving the caller's global generator as it was."""
-    with torch.random.fork_rng(devices=[]):
-        torch.default_generator.manual_seed(int(numpy_stream(seed, "weights").integers(2**32)))
-        network = MODELS[model](classes)
-    return Layout.of(network).flatten(network.state_dict())
+ModelFactory = Callable[[int], nn.Module]
+MODELS: dict[str, ModelFactory] = {"cnn": CNN, "resnet": ResNet}

@@ -10,13 +10,13 @@ import torch
 from torch import Tensor
 
 from fedcore.devices import DTYPES, large_empty
-from fedcore.seeding import numpy_stream
+from fedcore.seeding import global_stream, numpy_stream
 from trust_dqn.config import IMAGE_SIZE, Config
 from trust_dqn.defense.global_model import PREDICTION_BATCH, Probe
 from trust_dqn.defense.layout import Layout
 from trust_dqn.simulation.attacks import Attack, Turn
 from trust_dqn.simulation.data import ImageSet
-from trust_dqn.simulation.models import empty_model
+from trust_dqn.simulation.models import MODELS, ModelFactory
 from trust_dqn.simulation.population import Flags, Indices
 from trust_dqn.simulation.threads import Job, Threads
 from trust_dqn.simulation.working_copy import WorkingCopy
@@ -28,10 +28,18 @@ Stamp = Callable[[Tensor], None]
 
 
 class Trainer:
-    def __init__(self, config: Config, data: ImageSet, threads: int = 1) -> None:
+    def __init__(
+        self, config: Config, data: ImageSet, threads: int = 1, build: ModelFactory | None = None
+    ) -> None:
         self._config, self._dtype = config, DTYPES[config.precision]
         self._classes = len(data.classes)
-        self.layout = Layout.of(empty_model(config.model, self._classes))
+        with global_stream(config.seed, "weights"):
+            self._model = (build or MODELS[config.model])(self._classes).to(config.device)
+        self.layout = Layout.of(self._model)
+        # A user's model may need the usual order for `view`, and one thread for seeded dropout.
+        ours = config.model in MODELS
+        self._order = torch.channels_last if ours else torch.contiguous_format
+        self._pool = Threads(threads if ours else 1)
         self._pixels = torch.from_numpy(data.images).to(config.device)
         self._labels = torch.from_numpy(data.labels).to(config.device)
         # One value for each pixel: broadcasting over just three channels is slow.
@@ -40,13 +48,15 @@ class Trainer:
             for values in (data.mean, data.std)
         )
         self._local = threading.local()
-        self._pool = Threads(threads)
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *error: object) -> None:
         self._pool.stop()
+
+    def initial_weights(self) -> Tensor:
+        return self.layout.flatten(self._model.state_dict())
 
     def train_round(
         self,
@@ -131,12 +141,12 @@ class Trainer:
         return torch.from_numpy(indices).to(self._config.device)
 
     def _images(self, indices: Tensor) -> Tensor:
-        """Normalized `[images, 3, 32, 32]`, with channels last in memory."""
+        """Normalized `[images, 3, 32, 32]`."""
         images = self._pixels.index_select(0, indices).float().sub_(self._mean).div_(self._std)
-        return images.to(self._dtype).permute(0, 3, 1, 2)
+        return images.to(self._dtype).permute(0, 3, 1, 2).contiguous(memory_format=self._order)
 
     def _working_copy(self) -> WorkingCopy:
         if not hasattr(self._local, "copy"):
-            self._local.copy = WorkingCopy(self._config, self._classes)
+            self._local.copy = WorkingCopy(self._model, self._dtype, self._order)
         copy: WorkingCopy = self._local.copy
         return copy

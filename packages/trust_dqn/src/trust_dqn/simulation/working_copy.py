@@ -1,28 +1,28 @@
 """A network to compute with, in the run's precision, and its exact float32 weights."""
 
+import copy
 from collections.abc import Iterable
 
 import torch
 from torch import Tensor, nn
 
-from fedcore.devices import DTYPES
-from trust_dqn.config import Config
-from trust_dqn.simulation.models import empty_model
+from trust_dqn.defense.layout import Layout
 
 
 class WorkingCopy:
-    def __init__(self, config: Config, classes: int) -> None:
-        self.model = empty_model(config.model, classes).to_empty(device=config.device)
+    def __init__(self, model: nn.Module, dtype: torch.dtype, order: torch.memory_format) -> None:
+        self.model = copy.deepcopy(model)
         for layer in self.model.modules():
             # BatchNorm stays in float32: its running means move by small steps.
             if isinstance(layer, nn.Conv2d | nn.Linear):
-                layer.to(dtype=DTYPES[config.precision], memory_format=torch.channels_last)  # type: ignore[call-overload]
-        self._parameters = list(self.model.parameters())
-        # A float32 parameter is its own exact copy.
-        self._exact = [parameter.detach().float() for parameter in self._parameters]
-        pairs = zip(self._parameters, self._exact, strict=True)
+                layer.to(dtype=dtype, memory_format=order)  # type: ignore[call-overload]
+        state = self.model.state_dict(keep_vars=True)
+        # A float32 tensor is its own exact copy.
+        pairs = [(state[name], state[name].detach().float()) for name in Layout.of(model).shapes]
+        self._tensors = [exact for _, exact in pairs]
+        self._parameters = [own for own, _ in pairs if own.requires_grad]
+        self._exact = [exact for own, exact in pairs if own.requires_grad]
         self._reduced = [(own.detach(), exact) for own, exact in pairs if own.dtype != exact.dtype]
-        self._tensors = [*self._exact, *filter(Tensor.is_floating_point, self.model.buffers())]
 
     def load(self, tensors: Iterable[Tensor]) -> None:
         torch._foreach_copy_(self._tensors, list(tensors))
@@ -34,7 +34,8 @@ class WorkingCopy:
     def descend(self, images: Tensor, labels: Tensor, lr: float) -> None:
         """One step of SGD."""
         loss = nn.functional.cross_entropy(self.model(images).float(), labels)
-        torch._foreach_sub_(self._exact, torch.autograd.grad(loss, self._parameters), alpha=lr)
+        gradients = torch.autograd.grad(loss, self._parameters, materialize_grads=True)
+        torch._foreach_sub_(self._exact, gradients, alpha=lr)
         self._round_off()
 
     def _round_off(self) -> None:

@@ -14,7 +14,6 @@ from trust_dqn.defense.protocol import Submissions
 from trust_dqn.defense.signals import CIRCUMSTANCES, SIGNALS, Observation, observe
 from trust_dqn.simulation.attacks import OBLIVIOUS_ATTACKS
 from trust_dqn.simulation.data import ImageSet
-from trust_dqn.simulation.models import initial_weights
 from trust_dqn.simulation.population import Flags, Population
 from trust_dqn.simulation.trainer import Trainer
 from trust_dqn.training.curriculum import Lesson
@@ -34,10 +33,9 @@ def record(lesson: Lesson, data: ImageSet, resources: Resources) -> RunResult:
     """No defense acts here, so that one trace serves every budget and controller."""
     config, classes = lesson.config, len(data.classes)
     population = Population.draw(config, data.labels[: data.train_size])
-    weights = initial_weights(config.model, classes, config.seed).to(config.device)
     rows, rounds = [], []
     with Trainer(config, data, resources.threads) as trainer:
-        probe = trainer.probe(population.validation)
+        weights, probe = trainer.initial_weights(), trainer.probe(population.validation)
         for round_ in range(1, config.rounds + 1):
             clients, malicious = population.sample(round_)
             drawn = lesson.attack_in(round_, classes)
