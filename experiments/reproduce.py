@@ -34,8 +34,9 @@ def records_in(folder):
 
 
 def seconds_per_round(study):
-    """As the study's median stored run took."""
-    records = records_in(EXPERIMENTS / "results" / study).values()
+    """As the median stored run took. Of the image studies, only the baseline has usual times."""
+    timed = "trust-baseline" if study.startswith("trust") else study
+    records = records_in(EXPERIMENTS / "results" / timed).values()
     return median([run["wall_seconds"] / run["config"]["rounds"] for run in records] or [0])
 
 
