@@ -7,7 +7,7 @@ from importlib import import_module
 from pathlib import Path
 
 import tables
-import trust_tables
+import trust_figures
 
 ROOT = Path(__file__).resolve().parents[1]
 STORED = ROOT / "experiments" / "results"
@@ -37,5 +37,5 @@ if __name__ == "__main__":
         shutil.copy(
             STORED / study / "figures" / f"{name}.png", ROOT / "docs/figures" / f"{study}.png"
         )
-    trust_tables.draw_default(ROOT / "docs/figures")
+    trust_figures.draw(ROOT / "docs/figures")
     tables.fill_docs()

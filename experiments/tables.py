@@ -5,6 +5,7 @@ from pathlib import Path
 
 import options
 import pandas as pd
+import paper_tables
 import speed_tables
 import trust_tables
 
@@ -119,9 +120,27 @@ def precision():
     return pd.DataFrame(rows)
 
 
+def online_controllers():
+    runs = summary("trust-controllers")
+
+    def row(own):
+        name = own["controller"].iloc[0]
+        gaps = {
+            f"{measure} less dqn": difference(runs, "controller", name, "dqn", measure, ".1%")
+            for measure in ("accuracy", "asr_all")
+            if name != "dqn"
+        }
+        formats = {"convergence_round": ".0f", "reward": ".2f", "ece": ".2f"}
+        return trust_tables.cells(own, formats) | gaps
+
+    return rows_by(runs, ["controller"], row).fillna("")
+
+
 TABLES = {
     **options.TABLES,
+    **paper_tables.TABLES,
     **speed_tables.TABLES,
+    **trust_tables.TABLES,
     "scenarios": scenarios,
     "utilities": utilities,
     "budget": lambda: protection("frl-budget", ["attack", "defense_budget"], "random"),
@@ -132,12 +151,7 @@ TABLES = {
     "protection-failure": lambda: protection("frl-protection-failure", ["protection_failure"]),
     "learning": learning,
     "precision": precision,
-    "trust-directional": trust_tables.published,
-    "trust-paper": trust_tables.beside_the_paper,
-    "trust-default": trust_tables.default,
-    "trust-cases": trust_tables.cases,
-    "trust-families": trust_tables.families,
-    "trust-controllers": trust_tables.controllers,
+    "online-controllers": online_controllers,
 }
 
 

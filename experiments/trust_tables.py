@@ -1,103 +1,83 @@
-"""The docs' tables and headline figure for the trust defense."""
+"""The docs' tables for the trust defense."""
 
+from functools import partial
 from pathlib import Path
 
 import pandas as pd
 
 from fedcore.metrics import calibration_error, roc_auc
-from fedcore.plotting import Plotter
 from fedcore.report import mean_and_spread
 from fedcore.results import Results, describe
 from trust_dqn.config import Config
 from trust_dqn.figures import comparison
 
 STORED = Path(__file__).resolve().parent / "results"
-_NAMES = {"fedavg": "fedavg", "trust": "our default", "oracle": "oracle (privileged)"}
+METHODS = {"fedavg": "fedavg", "trust": "our default", "oracle": "oracle (privileged)"}
+_RATES = {"accuracy": ".1%", "asr": ".1%"}
 _DETECTION = {"roc_auc": ".3f", "ece": ".3f", "tpr": ".2f", "fpr": ".2f"}
 
-# The paper's Tables 1 to 3: accuracy and attack success in percent, and ROC-AUC.
-_PAPER = {
-    ("trust-controllers", "controller"): {
-        "dqn": (61.48, 41.35, 0.531),
-        "linear-q": (16.02, 30.36, 0.573),
-        "policy-gradient": (15.86, 26.88, 0.506),
-        "random": (16.28, 36.11, 0.512),
-    },
-    ("trust-alpha", "alpha"): {
-        0.1: (46.46, 61.11, 0.58),
-        0.5: (61.44, 41.57, 0.53),
-        5.0: (67.07, 44.18, 0.51),
-    },
-    ("trust-directional", "signals"): {"directional": (62.24, 46.96, 0.48)},
-}
+
+def published(study):
+    return comparison(Results(STORED / study)).drop(columns="condition")
 
 
-def beside_the_paper():
-    rows = []
-    for (study, factor), reported in _PAPER.items():
-        results = Results(STORED / study)
-        for value, (accuracy, asr, auc) in reported.items():
-            runs = results.summary[results.summary[factor] == value]
-            ours = cells(runs, {"accuracy": ".1%", "asr_all": ".1%", "roc_auc": ".2f"})
-            theirs = f"{accuracy:.1f}%", f"{asr:.1f}%", f"{auc:.2f}"
-            both = zip(ours.items(), theirs, strict=True)
-            rows.append(
-                {
-                    "setting": f"{factor} {value}",
-                    "our rounds": results.rounds["round"].max(),
-                    "our seeds": len(runs),
-                    **{f"{name}: paper / ours": f"{paper} / {own}" for (name, own), paper in both},
-                }
-            )
-    return pd.DataFrame(rows)
-
-
-def published():
-    return comparison(Results(STORED / "trust-directional")).drop(columns="condition")
+def runs_of(study, table="summary"):
+    runs = getattr(Results(STORED / study), table)
+    return runs.assign(method=runs["defense"].replace(METHODS))
 
 
 def default_runs(table):
-    """Our default and the oracle, with the `fedavg` runs of another study on the same seeds."""
-    ours, other = (
-        getattr(Results(STORED / study), table) for study in ("trust-default", "trust-directional")
-    )
-    runs = pd.concat([other.query("defense == 'fedavg'"), ours])
-    return runs.assign(method=runs["defense"].map(_NAMES))
+    """Our default and the oracle at each skew, with `fedavg` on the same seeds."""
+    undefended = runs_of("trust-baseline", table).query("defense == 'fedavg'")
+    return pd.concat([undefended, *(runs_of(s, table) for s in ("trust-default", "trust-skew"))])
 
 
 def cells(runs, formats):
     return {name: mean_and_spread(runs[name], spec) for name, spec in formats.items()}
 
 
+def by_method(runs, condition, columns):
+    """A row for each method under each `condition`. `columns` is given its runs, and ours."""
+    rows = []
+    for value, alike in runs.groupby(condition):
+        methods = {name: own.set_index("seed") for name, own in alike.groupby("method")}
+        for name in dict.fromkeys([*METHODS.values(), *methods]):
+            measured = columns(methods[name], methods[METHODS["trust"]])
+            rows.append({condition: value, "method": name, "seeds": len(methods[name])} | measured)
+    return pd.DataFrame(rows).fillna("")
+
+
 def default():
-    by_method = default_runs("summary").groupby("method")
-    formats = dict.fromkeys(("accuracy", "asr", "asr_all"), ".1%") | _DETECTION
-    return pd.DataFrame(
-        {"method": name, "seeds": len(runs), **cells(runs, formats)}
-        for name, runs in ((name, by_method.get_group(name)) for name in _NAMES.values())
-    )
+    formats = _RATES | {"asr_all": ".1%"} | _DETECTION
+    return by_method(default_runs("summary"), "alpha", lambda runs, _: cells(runs, formats))
 
 
-def draw_default(folder):
-    labels = {"asr": "Attack success (%)", "accuracy": "Test accuracy (%)", "value": "Rate (%)"}
-    rounds = default_runs("rounds").melt(["method", "round"], ["asr", "accuracy"], "measure")
-    rounds["measure"] = rounds["measure"].map(labels).str.removesuffix(" (%)")
-    Plotter(folder, labels, list(_NAMES.values()), ["png"]).curves(
-        "trust-default", rounds, x="round", y="value", hue="method", panel="measure"
-    )
+def clients():
+    formats = _RATES | _DETECTION
+    return by_method(runs_of("trust-clients"), "clients", lambda runs, _: cells(runs, formats))
+
+
+def rivals():
+    def columns(runs, ours):
+        gaps = {f"{name} less ours": runs[name] - ours[name] for name in _RATES if runs is not ours}
+        paired = {name: mean_and_spread(gap, ".1%") for name, gap in gaps.items()}
+        return cells(runs, _RATES | {"tpr": ".2f", "fpr": ".2f"}) | paired
+
+    return by_method(runs_of("trust-rivals"), "attack", columns)
 
 
 def cases():
     """Each case by the settings in which it departs from the defaults."""
     results = Results(STORED / "trust-cases")
     runs, defaults = results.summary, Config().identity()
-    factors = [name for name in results.varying if runs[name].notna().all() and name != "defense"]
+    settings = [name for name in results.varying if name not in ("defense", "precision")]
+    factors = [name for name in settings if runs[name].notna().all()]
     departures = pd.DataFrame({n: runs[n].where(runs[n] != defaults[n]) for n in factors})
     rows = []
     for case, alike in runs.groupby(describe(departures, factors)):
-        by_defense = {name: alike[alike["defense"] == name] for name in _NAMES}
+        by_defense = {name: alike[alike["defense"] == name] for name in METHODS}
         row = {"case": case or "the paper's backdoor", "seeds": len(by_defense["trust"])}
-        for measure in ("accuracy", "asr"):
+        for measure in _RATES:
             shown = (mean_and_spread(each[measure], ".1%") or "-" for each in by_defense.values())
             row[f"{measure}: fedavg / ours / oracle"] = " / ".join(shown)
         detection = dict.fromkeys(("roc_auc", "tpr", "fpr"), ".2f")
@@ -136,3 +116,14 @@ def controllers():
 
     folds = held_out("updates").groupby(["controller", "fold"]).apply(by_fold)
     return folds.groupby("controller").agg(mean_and_spread, ".3f").reset_index()
+
+
+TABLES = {
+    "trust-signals": partial(published, "trust-signals"),
+    "trust-default": default,
+    "trust-rivals": rivals,
+    "trust-clients": clients,
+    "trust-cases": cases,
+    "trust-families": families,
+    "trust-controllers": controllers,
+}

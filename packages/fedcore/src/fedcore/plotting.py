@@ -176,7 +176,9 @@ class Plotter:
             return []
         panels = list(table.groupby(panel, sort=False)) if panel else [("", table)]
         columns = min(math.ceil(math.sqrt(len(panels))), _PANELS_PER_ROW)
-        if len(panels) % 2 == 0 and len(panels) <= 8:  # Neighbors usually differ in one setting.
+        if len(panels) == 3:
+            columns = 3
+        elif len(panels) % 2 == 0 and len(panels) <= 8:  # Neighbors usually differ in one setting.
             columns = 2
         rows = math.ceil(len(panels) / columns)
         with style.context(_STYLE):  # type: ignore[arg-type]
