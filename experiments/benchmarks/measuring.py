@@ -42,17 +42,17 @@ def run(command: list[object], cores: list[int]) -> tuple[Timing, str]:
         return Timing(seconds, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024), out.read()
 
 
-def ours(command: str, cores: list[int]) -> Timing:
+def ours(command: str, cores: list[int], device: str = "cpu") -> Timing:
     """Time one of our commands, with a fresh results folder."""
     tool, *arguments = command.split()
     executable = Path(sys.executable).parent / tool
     if "--help" in arguments:
         return run([executable, *arguments], cores)[0]
     with tempfile.TemporaryDirectory() as folder:
-        timing, _ = run([executable, *arguments, "--device", "cpu", "--out", folder], cores)
+        timing, _ = run([executable, *arguments, "--device", device, "--out", folder], cores)
         runs = json.loads(Path(folder, "runs.json").read_bytes())["runs"].values()
     busy = sum(record["wall_seconds"] for record in runs)
-    return replace(timing, loop_seconds=busy / min(len(runs), len(cores)))
+    return replace(timing, loop_seconds=busy / min(len(runs), len(cores) if device == "cpu" else 1))
 
 
 def peer(environment: str, script: str, arguments: list[object], cores: list[int]) -> Timing:

@@ -1,6 +1,6 @@
 """Time our commands beside the peers, in turn on the same cores. Run it on an idle machine.
 
-Usage: speed.py [GROUP ...], by default all groups. Each group replaces its rows of speed.csv
+Usage: speed.py [GROUP ...], by default all but `gpu`. Each group replaces its rows of speed.csv
 for this kind of CPU. The image groups read CIFAR-10 as `trust-dqn` does.
 """
 
@@ -112,15 +112,26 @@ def scale(seed):
         yield f"trust-dqn, {clients} clients", work, ours(command, CORES)
 
 
+def gpu(seed):
+    for runs, rounds in ((1, 1000), (64, 300)):
+        seeds = f"--seeds {seed * runs}-{(seed + 1) * runs - 1}"
+        command = f"frl-sage sweep --strategy stackelberg {seeds} --rounds {rounds} {RARELY}"
+        work = runs * rounds * STEPS_PER_ROUND
+        yield f"frl-sage, {runs} run(s)", work, ours(command, CORES, "cuda")
+    command = f"trust-dqn run --defense fedavg --rounds 50 --seed {seed} {RARELY}"
+    yield "trust-dqn", federation(seed, 50)[-1], ours(command, CORES, "cuda")
+
+
 def help_text(seed):
     for command in ("frl-sage --help", "trust-dqn --help", "trust-dqn run --help"):
         yield command, 1, ours(command, CORES)
 
 
-GROUPS = {group.__name__: group for group in (rl, sweep, images, defense, scale, help_text)}
+ON_A_CPU = (rl, sweep, images, defense, scale, help_text)
+GROUPS = {group.__name__: group for group in (*ON_A_CPU, gpu)}
 
 if __name__ == "__main__":
-    for group in sys.argv[1:] or GROUPS:
+    for group in sys.argv[1:] or [group.__name__ for group in ON_A_CPU]:
         rows = []
         for seed in range(REPEATS):
             for tool, work, timing in GROUPS[group](seed):

@@ -11,6 +11,8 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any, Generic, TypeVar
 
+import torch
+
 from fedcore.cli import printable
 from fedcore.config import RunConfig
 from fedcore.devices import keep_freed_memory, one_thread
@@ -65,8 +67,12 @@ def run_sweep(
     batches: Callable[[Batch[ConfigT]], list[Batch[ConfigT]]] | None = None,
     jobs: int | None = None,
     scheduler: str | None = None,
+    gpu_workers: int = 1,
 ) -> Results:
-    """Train the runs that `store` lacks, one at a time or in `batches`, and return all of them."""
+    """Train the runs that `store` lacks, one at a time or in `batches`, and return all of them.
+
+    At most `gpu_workers` processes share a GPU.
+    """
     cores = usable_cores(jobs)
     if not (wanted := {run.id: run for run in runs}):
         raise InputError("There is nothing to run: the list of configs is empty.")
@@ -74,6 +80,8 @@ def run_sweep(
     missing = [run for name, run in wanted.items() if name not in stored]
     _tell(f"{len(missing)} run(s) to train, {len(wanted) - len(missing)} already stored.")
     work = batches(missing) if batches else [[run] for run in missing]
+    if any(run.config.device == "cuda" for run in missing):
+        cores = min(cores, gpu_workers)
     failures = []
     try:
         for batch, outcome in _execute(work, train, store, cores, scheduler):
@@ -105,7 +113,6 @@ def _execute(
 ) -> Iterator[tuple[Batch[ConfigT], _Finished | BaseException]]:
     if not work:
         return
-    on_gpu = any(batch[0].config.device == "cuda" for batch in work)
     with round_counter(sum(map(_rounds, work))) as counter:
         if scheduler:
             with cluster_workers(scheduler) as cluster:
@@ -113,8 +120,8 @@ def _execute(
                 for batch, outcome in _spread(cluster, work, train, grants, counter):
                     counter.add(_rounds(batch))
                     yield batch, outcome
-        elif cores == 1 or len(work) == 1 or on_gpu:
-            resources = Resources(1 if on_gpu else cores, counter.add, store)
+        elif cores == 1 or len(work) == 1:
+            resources = Resources(cores, counter.add, store)
             for batch in work:
                 try:
                     yield batch, _train_and_record(train, batch, resources)
@@ -155,6 +162,7 @@ def _train_and_record(
     keep_freed_memory()
     with one_thread():
         results = train(batch, resources)
+    torch.cuda.empty_cache()  # The next run has other streams, which couldn't use this memory.
     shared = {
         "versions": {name: version(name) for name in ("robust-fedcore", "torch", "numpy")}
         | {"python": platform.python_version()},

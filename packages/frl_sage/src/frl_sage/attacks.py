@@ -13,7 +13,7 @@ from frl_sage.rl.network import Architecture
 from frl_sage.rl.streams import Streams
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Victims:
     """`mask` is `[runs, clients]`. `rows` lists the same clients as rows of `[runs * clients]`.
 

@@ -8,7 +8,8 @@ import torch
 from torch import Tensor
 
 from fedcore.store import RunResult
-from frl_sage.attacks import Victims
+from frl_sage.aggregators import AGGREGATORS
+from frl_sage.attacks import ATTACKS, Victims
 from frl_sage.config import Config
 from frl_sage.extensions import Extensions
 from frl_sage.federation import Federation
@@ -33,7 +34,9 @@ def train(
     attacked = np.stack([[play.outcome.attacked for play in run] for run in plays], axis=1)
     intensity = np.stack([damage_weights(run.clients) / run.reference_weight for run in configs])
 
-    federation = Federation(config, seeds, task, own.attack(config), own.aggregator(config))
+    built_in = config.attack in ATTACKS and config.aggregator in AGGREGATORS
+    parts = own.attack(config), own.aggregator(config)
+    federation = Federation(config, seeds, task, *parts, built_in)
     evaluations = _Evaluations(config, seeds, task, federation.architecture)
     train_returns = torch.empty_like(evaluations.returns)
     with closing(federation):

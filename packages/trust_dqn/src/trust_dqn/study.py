@@ -4,6 +4,8 @@ from collections.abc import Iterable
 from functools import cache, partial
 from pathlib import Path
 
+import torch
+
 from fedcore.config import choose
 from fedcore.devices import resolve_hardware
 from fedcore.errors import InputError
@@ -26,6 +28,7 @@ REVISION = 1
 FROZEN_REVISION = 2
 MAX_PARTICIPANTS = 2000
 MAX_CLIENT_ROWS = 10**7
+_MOST_GPU_WORKERS, _GPU_RUN_BYTES, _GPU_CLIENT_BYTES = 4, 6 * 2**30, 16 * 2**20
 _FACTORS = ("defense", "controller", "signals", "learning", "attack", "alpha")
 
 
@@ -41,8 +44,20 @@ def sweep(
     own, configs = extensions or Extensions(), list(configs)
     for config in configs:
         _check_settings(config, own)
-    train = partial(_train, own)
-    return run_sweep(plan(configs), train, store_in(out), jobs=jobs, scheduler=scheduler)
+    runs, train = plan(configs), partial(_train, own)
+    return run_sweep(
+        runs, train, store_in(out), jobs=jobs, scheduler=scheduler, gpu_workers=gpu_workers(runs)
+    )
+
+
+def gpu_workers(runs: Iterable[Run[Config]]) -> int:
+    """While one run judges its updates on the host, another can train, if both fit in memory."""
+    on_gpu = [run.config for run in runs if run.config.device == "cuda"]
+    if not on_gpu:
+        return 1
+    participants = max(share_of(config.clients, config.participation) for config in on_gpu)
+    fitting = torch.cuda.mem_get_info()[0] // (_GPU_RUN_BYTES + participants * _GPU_CLIENT_BYTES)
+    return max(1, min(fitting, _MOST_GPU_WORKERS))
 
 
 def store_in(folder: Path | str) -> Store:

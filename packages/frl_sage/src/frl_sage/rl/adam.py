@@ -14,7 +14,7 @@ class Adam:
         self._state = [torch.zeros_like(like)], [torch.zeros_like(like)]
         self._steps = [like.new_zeros(())]
 
-    def step(self, weights: Tensor, gradients: Tensor, lr: float) -> None:
+    def step(self, weights: Tensor, gradients: Tensor, lr: float | Tensor) -> None:
         """Update contiguous `weights` in place."""
         adam(
             [weights], [gradients.contiguous()], *self._state, [], self._steps,

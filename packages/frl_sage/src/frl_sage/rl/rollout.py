@@ -57,7 +57,7 @@ class Collector:
         will_end = rollout.ended.flip(2).cumsum(2).flip(2) > 0
         before = self._unfinished * will_end[:, :, 0]
         finished = before + (rollout.rewards * will_end).sum(2)
-        self._unfinished = self._unfinished - before + (rollout.rewards * ~will_end).sum(2)
+        self._unfinished.sub_(before).add_((rollout.rewards * ~will_end).sum(2))
         return finished.sum((1, 2)), rollout.ended.sum((1, 2, 3))
 
 

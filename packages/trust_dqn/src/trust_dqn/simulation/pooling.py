@@ -15,8 +15,10 @@ _SAME_SIZE_INTEGER = {2: torch.int16, 4: torch.int32}
 def relu_pool(features: Tensor) -> Tensor:
     """`max_pool2d(relu(features), 2)` for `[images, channels, rows, columns]` with even sides.
 
-    The backward pass overwrites `features` with their gradient, which spares the cache.
+    On a CPU the backward pass overwrites `features` with their gradient, which spares the cache.
     """
+    if not features.is_cpu:  # What counts on a GPU is the number of kernels.
+        return torch.max_pool2d(features, 2).relu()
     pooled: Tensor = _ReluPool.apply(features.permute(0, 2, 3, 1).contiguous())
     return pooled.permute(0, 3, 1, 2)
 

@@ -1,7 +1,8 @@
 """Threads that finish a round together, although its clients differ widely in size."""
 
 import queue
-from collections.abc import Iterator, Sequence
+import threading
+from collections.abc import Hashable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
@@ -16,6 +17,10 @@ class Threads(ThreadPoolExecutor):
     def __init__(self, count: int) -> None:
         super().__init__(count, initializer=torch.set_num_threads, initargs=(1,))
         self._count, self._stopped = count, False
+
+    @staticmethod
+    def current() -> Hashable:
+        return threading.get_ident()
 
     def finish(self, jobs: Sequence[Job]) -> None:
         """Run jobs that yield how much work they have left, before each slice of it.

@@ -1,8 +1,7 @@
-"""Local training and prediction on flat float32 weights, with a model for each thread."""
+"""Local training and prediction on flat weights, with a model for each thread or stream."""
 
 import math
-import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from typing import Self
 
 import numpy as np
@@ -18,11 +17,14 @@ from trust_dqn.simulation.attacks import Attack, Turn
 from trust_dqn.simulation.data import ImageSet
 from trust_dqn.simulation.models import MODELS, ModelFactory
 from trust_dqn.simulation.population import Flags, Indices
+from trust_dqn.simulation.streams import STREAM_COUNT, Streams
 from trust_dqn.simulation.threads import Job, Threads
 from trust_dqn.simulation.working_copy import WorkingCopy
 
-_BATCHES_PER_SLICE = 8
-_IMAGES_PER_TASK = 500
+# A CPU wants its work to fit the cache, and a GPU wants few launches.
+_BATCHES_PER_SLICE = {"cpu": 8, "cuda": 64}
+_BATCHES_PER_FETCH = {"cpu": 1, "cuda": 64}
+_IMAGES_PER_TASK = {"cpu": 500, "cuda": 10_000}
 
 Stamp = Callable[[Tensor], None]
 
@@ -36,10 +38,11 @@ class Trainer:
         with global_stream(config.seed, "weights"):
             self._model = (build or MODELS[config.model])(self._classes).to(config.device)
         self.layout = Layout.of(self._model)
-        # A user's model may need the usual order for `view`, and one thread for seeded dropout.
-        ours = config.model in MODELS
+        # A user's model may need the usual order for `view`, one thread for seeded dropout, and
+        # its Python to run at every step.
+        ours, on_gpu = config.model in MODELS, config.device == "cuda"
         self._order = torch.channels_last if ours else torch.contiguous_format
-        self._pool = Threads(threads if ours else 1)
+        self._replay = ours and on_gpu
         self._pixels = torch.from_numpy(data.images).to(config.device)
         self._labels = torch.from_numpy(data.labels).to(config.device)
         # One value for each pixel: broadcasting over just three channels is slow.
@@ -47,13 +50,17 @@ class Trainer:
             torch.tensor(values, device=config.device).repeat(IMAGE_SIZE, IMAGE_SIZE, 1)
             for values in (data.mean, data.std)
         )
-        self._local = threading.local()
+        self._copies: dict[Hashable, WorkingCopy] = {}
+        width = (STREAM_COUNT if on_gpu else threads) if ours else 1
+        self._pool = Streams(width) if on_gpu else Threads(width)
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *error: object) -> None:
         self._pool.stop()
+        for copy in self._copies.values():
+            copy.close()
 
     def initial_weights(self) -> Tensor:
         return self.layout.flatten(self._model.state_dict())
@@ -70,7 +77,7 @@ class Trainer:
         """The updates that `clients` send, `[clients, numbers]`."""
         config, honest = self._config, Attack(self._config)
         updates = large_empty((len(clients), len(weights)), config.device)
-        size = _BATCHES_PER_SLICE * config.batch_size
+        size = _BATCHES_PER_SLICE[config.device] * config.batch_size
 
         def train(row: int) -> Job:
             held = holdings[clients[row]]
@@ -97,17 +104,20 @@ class Trainer:
     def train(self, weights: Tensor, indices: Indices, behavior: Attack) -> None:
         """SGD on `weights`, in place. Only the model's working copy has reduced precision."""
         config, copy, views = self._config, self._working_copy(), self.layout.views(weights)
+        size, lr = config.batch_size, config.lr * behavior.gradient_scale
         copy.load(views.values())
         copy.model.train()
-        for batch in self._on_device(indices).split(config.batch_size):
-            images, labels = self._images(batch), self._labels[batch]
-            behavior.poison(images, labels)
-            copy.descend(images, labels, config.lr * behavior.gradient_scale)
+        for part in self._on_device(indices).split(_BATCHES_PER_FETCH[config.device] * size):
+            fetched = self._images(part).split(size), self._labels[part].split(size)
+            for images, labels in zip(*fetched, strict=True):
+                behavior.poison(images, labels)
+                copy.descend(images, labels, lr=lr)
         copy.store(views.values())
 
     def predict(self, weights: Tensor, indices: Indices, stamp: Stamp | None = None) -> Indices:
         """The class that the model gives each image, after `stamp` has put a trigger on it."""
-        parts = np.split(indices, range(_IMAGES_PER_TASK, len(indices), _IMAGES_PER_TASK))
+        size = _IMAGES_PER_TASK[self._config.device]
+        parts = np.split(indices, range(size, len(indices), size))
         logits = self._pool.map(lambda part: self._logits(weights, part, stamp), parts)
         return torch.cat(list(logits)).argmax(1).cpu().numpy()
 
@@ -138,7 +148,9 @@ class Trainer:
         return torch.cat(outputs).float()
 
     def _on_device(self, indices: Indices) -> Tensor:
-        return torch.from_numpy(indices).to(self._config.device)
+        on_host = torch.from_numpy(indices)
+        # From pinned memory, the copy doesn't wait for the stream's earlier work.
+        return on_host if self._pixels.is_cpu else on_host.pin_memory().cuda(non_blocking=True)
 
     def _images(self, indices: Tensor) -> Tensor:
         """Normalized `[images, 3, 32, 32]`."""
@@ -146,7 +158,6 @@ class Trainer:
         return images.to(self._dtype).permute(0, 3, 1, 2).contiguous(memory_format=self._order)
 
     def _working_copy(self) -> WorkingCopy:
-        if not hasattr(self._local, "copy"):
-            self._local.copy = WorkingCopy(self._model, self._dtype, self._order)
-        copy: WorkingCopy = self._local.copy
-        return copy
+        if (place := self._pool.current()) not in self._copies:
+            self._copies[place] = WorkingCopy(self._model, self._dtype, self._order, self._replay)
+        return self._copies[place]

@@ -6,11 +6,16 @@ from collections.abc import Iterable
 import torch
 from torch import Tensor, nn
 
+from fedcore.graphs import Replayed
 from trust_dqn.defense.layout import Layout
 
 
 class WorkingCopy:
-    def __init__(self, model: nn.Module, dtype: torch.dtype, order: torch.memory_format) -> None:
+    """`descend(images, labels, lr=...)` takes one step of SGD; with `replay`, as a CUDA graph."""
+
+    def __init__(
+        self, model: nn.Module, dtype: torch.dtype, order: torch.memory_format, replay: bool = False
+    ) -> None:
         self.model = copy.deepcopy(model)
         for layer in self.model.modules():
             # BatchNorm stays in float32: its running means move by small steps.
@@ -23,6 +28,7 @@ class WorkingCopy:
         self._parameters = [own for own, _ in pairs if own.requires_grad]
         self._exact = [exact for own, exact in pairs if own.requires_grad]
         self._reduced = [(own.detach(), exact) for own, exact in pairs if own.dtype != exact.dtype]
+        self.descend = Replayed(self._descend) if replay else self._descend
 
     def load(self, tensors: Iterable[Tensor]) -> None:
         torch._foreach_copy_(self._tensors, list(tensors))
@@ -31,8 +37,12 @@ class WorkingCopy:
     def store(self, tensors: Iterable[Tensor]) -> None:
         torch._foreach_copy_(list(tensors), self._tensors)
 
-    def descend(self, images: Tensor, labels: Tensor, lr: float) -> None:
-        """One step of SGD."""
+    def close(self) -> None:
+        if isinstance(self.descend, Replayed):
+            self.descend.forget()
+        del self.descend  # It refers back to us, which would delay freeing the memory.
+
+    def _descend(self, images: Tensor, labels: Tensor, *, lr: float) -> None:
         loss = nn.functional.cross_entropy(self.model(images).float(), labels)
         gradients = torch.autograd.grad(loss, self._parameters, materialize_grads=True)
         torch._foreach_sub_(self._exact, gradients, alpha=lr)

@@ -11,7 +11,7 @@ from fedcore.sweep import Batch, Resources, Run, run_sweep
 from trust_dqn.config import Config
 from trust_dqn.defense.trained import Trained
 from trust_dqn.simulation.data import load_images
-from trust_dqn.study import as_run, images_of
+from trust_dqn.study import as_run, gpu_workers, images_of
 from trust_dqn.training.belief_fit import fit_evidence, signal_sets
 from trust_dqn.training.controller_fit import fit_policies
 from trust_dqn.training.curriculum import Lesson
@@ -38,7 +38,9 @@ def train(
         run = as_run(resolve_hardware(config), load(config.dataset, config.data_folder))
         runs.append(Run(run.config, run.identity | {"trace_revision": TRACE_REVISION}))
     store = Store(out, "trust-dqn train", _FACTORS, outputs=_OUTPUTS)
-    results = run_sweep(runs, _record, store, jobs=jobs, scheduler=scheduler)
+    results = run_sweep(
+        runs, _record, store, jobs=jobs, scheduler=scheduler, gpu_workers=gpu_workers(runs)
+    )
     traces, paths = read_traces(results.clients), [out / name for name in _OUTPUTS]
     with one_thread():
         evidence = {signals: fit_evidence(traces, signals) for signals in signal_sets()}

@@ -20,7 +20,8 @@ class Step(NamedTuple):
 class Environments(Protocol):
     """An episode that ends is replaced within the same step, so no step is a filler."""
 
-    observation: Tensor
+    @property
+    def observation(self) -> Tensor: ...
 
     def step(self, actions: Tensor) -> Step: ...
 

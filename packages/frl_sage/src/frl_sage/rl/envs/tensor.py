@@ -12,11 +12,14 @@ from frl_sage.rl.envs.base import Step
 from frl_sage.rl.spaces import Spaces
 from frl_sage.rl.streams import Streams
 
-_STARTS_PER_DRAW = 32
+STARTS_PER_DRAW = 32
 
 
 class TensorEnvironments(ABC):
-    """A subclass gives the equations. A state starts uniformly within `start_bounds` of zero."""
+    """A subclass gives the equations. A state starts uniformly within `start_bounds` of zero.
+
+    All state changes in place, so that a CUDA graph can replay `STARTS_PER_DRAW` steps.
+    """
 
     spaces: ClassVar[Spaces]
     time_limit: ClassVar[int]
@@ -26,8 +29,7 @@ class TensorEnvironments(ABC):
     def __init__(self, streams: Streams, clients: int, envs: int, spread: float) -> None:
         self._streams, self._samples = streams, clients * envs
         self._starts = self._draw_starts()
-        self.state = next(self._starts)
-        self.observation = self.observe(self.state)
+        self.state = next(self._starts).clone()
         self._age = torch.zeros_like(self.state[:, :1])
         self._one, self._limit = self.column(1), self.column(self.time_limit)
 
@@ -48,12 +50,15 @@ class TensorEnvironments(ABC):
     def observe(self, state: Tensor) -> Tensor:
         return state
 
+    @property
+    def observation(self) -> Tensor:
+        return self.observe(self.state)
+
     def step(self, actions: Tensor) -> Step:
         state, reward, terminated = self.advance(self.state, actions)
         ended = (self._age.add_(self._one) >= self._limit).logical_or_(terminated)
         self._age.masked_fill_(ended, 0)
-        self.state = torch.where(ended, next(self._starts), state)
-        self.observation = self.observe(self.state)
+        torch.where(ended, next(self._starts), state, out=self.state)
         return Step(self.observe(state), reward, terminated, ended)
 
     def close(self) -> None:
@@ -66,6 +71,8 @@ class TensorEnvironments(ABC):
     def _draw_starts(self) -> Iterator[Tensor]:
         # A start for every environment at every step keeps all shapes fixed.
         bounds = self.column(*self.start_bounds)
+        shape = STARTS_PER_DRAW, len(bounds), self._samples
+        starts = bounds.new_empty(len(self._streams.seeds), *shape)
         while True:
-            draws = self._streams.uniform(_STARTS_PER_DRAW, len(bounds), self._samples, low=-1)
-            yield from draws.mul_(bounds).unbind(1)
+            torch.mul(self._streams.uniform(*shape, low=-1), bounds, out=starts)
+            yield from starts.unbind(1)
