@@ -20,6 +20,7 @@ import trust_dqn.figures
 import trust_dqn.study
 from fedcore.config import read_settings
 from fedcore.results import TABLES, Results
+from fedcore.store import run_id
 from frl_sage.rl.policy import load_policy
 
 ROOT = Path(__file__).parents[1]
@@ -65,7 +66,7 @@ def test_each_study_file_describes_stored_runs(path):
     cases, grid = settings.pop("case", [{}]), package.config.Config.grid
     configs = [config for case in cases for config in grid(**settings | case)]
     assert {config.seed for config in configs} == set(stored["seed"])
-    assert len(stored) == len(set(configs))
+    assert len(stored) == len({run_id(config.identity()) for config in configs})
 
 
 @pytest.mark.parametrize(

@@ -61,7 +61,7 @@ def test_a_plan_on_noisy_weights_is_scored_on_the_true_ones():
 @pytest.mark.parametrize("device", DEVICES)
 @pytest.mark.parametrize(
     "settings",
-    [{}, {"learner": "reinforce", "sync": "gradients"}, {"env": "Acrobot-v1", "rounds": 20}],
+    [{}, {"learner": "reinforce", "sync": "gradients"}, {"env": "Acrobot-v1", "rounds": 30}],
     ids=str,
 )
 def test_the_saved_policy_solves_gymnasiums_own_environment(tmp_path, device, settings):
