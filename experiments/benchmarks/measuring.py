@@ -15,6 +15,7 @@ PEERS = Path(__file__).parent / "peers"
 CORES = sorted(os.sched_getaffinity(0))[:2]
 _PACKAGES = {
     "jax": ("rejax==0.1.3", "gymnax==0.0.9", "jax==0.10.2"),
+    "jax-gpu": ("rejax==0.1.3", "gymnax==0.0.9", "jax[cuda13]"),
     "torch": ("stable-baselines3==2.9.2", "pfl==0.6.0", "torch", "torchvision"),
 }
 

@@ -1,7 +1,7 @@
 """Time our commands beside the peers, in turn on the same cores. Run it on an idle machine.
 
-Usage: speed.py [GROUP ...], by default all but `gpu`. Each group replaces its rows of speed.csv
-for this kind of CPU. The image groups read CIFAR-10 as `trust-dqn` does.
+Usage: speed.py [GROUP ...], by default all but `gpu_rl` and `gpu_images`. Each group replaces its
+rows of speed.csv for this kind of machine. The image groups read CIFAR-10 as `trust-dqn` does.
 """
 
 import sys
@@ -12,6 +12,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import torch
 from measuring import CORES, ours, peer, together
 
 from fedcore.devices import resolve_hardware
@@ -38,7 +39,8 @@ def rl(seed):
         command = f"frl-sage run --rounds {rounds} --seed {seed} --precision {precision} {RARELY}"
         yield f"frl-sage, {precision}", rounds * STEPS_PER_ROUND, ours(command, ONE_CORE)
         if precision == PRECISIONS[0]:
-            yield "rejax", 400 * STEPS_PER_ROUND, peer("jax", "rejax_peer.py", [400, 1], ONE_CORE)
+            timing = peer("jax", "rejax_peer.py", ["cpu", 400, 1], ONE_CORE)
+            yield "rejax", 400 * STEPS_PER_ROUND, timing
     yield "Stable-Baselines3", 10 * STEPS_PER_ROUND, peer("torch", "sb3_peer.py", [10], ONE_CORE)
 
 
@@ -46,7 +48,7 @@ def sweep(seed):
     rounds, runs = RLConfig().rounds, 8 * 5
     steps = runs * rounds * STEPS_PER_ROUND
     yield "frl-sage", steps, ours("frl-sage sweep --scenario multi-static", CORES)
-    share = partial(peer, "jax", "rejax_peer.py", [rounds, runs // len(CORES)])
+    share = partial(peer, "jax", "rejax_peer.py", ["cpu", rounds, runs // len(CORES)])
     shares = together(*(partial(share, [core]) for core in CORES))
     yield "rejax", steps, max(shares, key=lambda timing: timing.seconds)
 
@@ -60,8 +62,8 @@ def federation(seed, rounds, **settings):
     return data, population, schedule, population.samples[schedule].sum()
 
 
-def image_peer(name, seed):
-    data, population, schedule, work = federation(seed, rounds=1)
+def image_peer(name, seed, device="cpu", rounds=1):
+    data, population, schedule, work = federation(seed, rounds)
     held = np.concatenate(population.holdings)
     owners = np.repeat(np.arange(len(population.samples)), population.samples)
     with tempfile.TemporaryDirectory() as folder:
@@ -73,7 +75,7 @@ def image_peer(name, seed):
             owners=owners,
             schedule=schedule,
         )
-        return name, work, peer("torch", "image_peers.py", [name, path], CORES)
+        return name, work, peer("torch", "image_peers.py", [device, name, path], CORES)
 
 
 def images(seed):
@@ -112,14 +114,20 @@ def scale(seed):
         yield f"trust-dqn, {clients} clients", work, ours(command, CORES)
 
 
-def gpu(seed):
-    for runs, rounds in ((1, 1000), (64, 300)):
+def gpu_rl(seed):
+    many = 128
+    for name, runs, rounds in (("one run", 1, 1000), (f"{many} runs", many, 500)):
         seeds = f"--seeds {seed * runs}-{(seed + 1) * runs - 1}"
         command = f"frl-sage sweep --strategy stackelberg {seeds} --rounds {rounds} {RARELY}"
-        work = runs * rounds * STEPS_PER_ROUND
-        yield f"frl-sage, {runs} run(s)", work, ours(command, CORES, "cuda")
-    command = f"trust-dqn run --defense fedavg --rounds 50 --seed {seed} {RARELY}"
-    yield "trust-dqn", federation(seed, 50)[-1], ours(command, CORES, "cuda")
+        yield f"frl-sage, {name}", runs * rounds * STEPS_PER_ROUND, ours(command, CORES, "cuda")
+    timing = peer("jax-gpu", "rejax_peer.py", ["cuda", 100, many], CORES)
+    yield "rejax", many * 100 * STEPS_PER_ROUND, timing
+
+
+def gpu_images(seed):
+    command = f"trust-dqn run --defense fedavg --rounds 100 --seed {seed} {RARELY}"
+    yield "trust-dqn", federation(seed, 100)[-1], ours(command, CORES, "cuda")
+    yield image_peer("pfl", seed, "cuda", rounds=4)
 
 
 def help_text(seed):
@@ -128,15 +136,21 @@ def help_text(seed):
 
 
 ON_A_CPU = (rl, sweep, images, defense, scale, help_text)
-GROUPS = {group.__name__: group for group in (*ON_A_CPU, gpu)}
+GROUPS = {group.__name__: group for group in (*ON_A_CPU, gpu_rl, gpu_images)}
 
 if __name__ == "__main__":
     for group in sys.argv[1:] or [group.__name__ for group in ON_A_CPU]:
-        rows = []
+        rows, machine = [], torch.cuda.get_device_name() if group.startswith("gpu") else CPU
         for seed in range(REPEATS):
             for tool, work, timing in GROUPS[group](seed):
-                labels = {"cpu": CPU, "group": group, "tool": tool, "seed": seed, "work": work}
+                labels = {
+                    "machine": machine,
+                    "group": group,
+                    "tool": tool,
+                    "seed": seed,
+                    "work": work,
+                }
                 rows.append(labels | asdict(timing))
                 print(f"{group}, {tool}: {timing.seconds:.2f} s for {work:,}")
-        others = pd.read_csv(RESULTS).query("group != @group or cpu != @CPU")
+        others = pd.read_csv(RESULTS).query("group != @group or machine != @machine")
         write_csv(RESULTS, pd.concat([others, pd.DataFrame(rows)]))

@@ -1,3 +1,4 @@
+import numpy as np
 import pandas as pd
 import pytest
 
@@ -46,6 +47,15 @@ def test_users_text_stays_text():
     table = pd.DataFrame({"name": ["=1+1", "@x", "plain"], "value": [-1.5, 0, 2]})
     assert csv_text(table) == "name,value\n'=1+1,-1.5\n'@x,0\nplain,2\n"
     assert printable("a\x1b[2J\n") == "a\\x1b[2J\n"
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_numbers_are_written_as_pandas_writes_them(dtype):
+    rng = np.random.default_rng(0)
+    pool = [*rng.normal(size=50) * 10.0 ** rng.integers(-12, 12, 50), 0, np.nan, np.inf]
+    table = pd.DataFrame(rng.choice(pool, (200, 2)), dtype=dtype).assign(empty=np.nan, count=3)
+    assert csv_text(table) == table.to_csv(index=False, float_format="%.6g", lineterminator="\n")
+    assert csv_text(pd.DataFrame({"zero": [-0.0, 0.0]}, dtype=dtype)) == "zero\n0\n0\n"
 
 
 def test_a_failed_write_leaves_the_old_file_and_nothing_else(tmp_path):

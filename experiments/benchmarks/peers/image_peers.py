@@ -1,11 +1,12 @@
 """FedAvg on our clients' images, in pfl or in a plain DataLoader loop.
 
-Usage: image_peers.py pfl|pfl-tuned|dataloader WORK.npz. Prints the seconds spent training.
+Usage: image_peers.py DEVICE pfl|pfl-tuned|dataloader WORK.npz. Prints the seconds spent training.
 WORK.npz holds the images, each client's share of them, and the participants of each round.
 """
 
 import copy
 import json
+import os
 import sys
 import time
 
@@ -31,8 +32,9 @@ class CNN(nn.Sequential):
         return {}  # The peers evaluate nothing, which can only favor them.
 
 
-def with_pfl(work, tuned):
+def with_pfl(work, tuned, device):
     """`tuned` gives pfl the two switches that it offers: bfloat16 and channels-last."""
+    os.environ["PFL_PYTORCH_DEVICE"] = device
     from pfl.aggregate.simulate import SimulatedBackend
     from pfl.aggregate.weighting import WeightByDatapoints
     from pfl.algorithm import FederatedAveraging, NNAlgorithmParams
@@ -42,13 +44,16 @@ def with_pfl(work, tuned):
     from pfl.model.pytorch import PyTorchModel
 
     layout = torch.channels_last if tuned else torch.contiguous_format
-    images = torch.from_numpy(work["images"]).permute(0, 3, 1, 2).div(64).sub(2)
-    images, labels = images.contiguous(memory_format=layout), torch.from_numpy(work["labels"])
-    owners, schedule = torch.from_numpy(work["owners"]), work["schedule"]
+    images, labels, owners = (
+        torch.as_tensor(work[name], device=device) for name in ("images", "labels", "owners")
+    )
+    images = images.permute(0, 3, 1, 2).div(64).sub(2).contiguous(memory_format=layout)
+    schedule = work["schedule"]
     holdings = {c: [images[owners == c], labels[owners == c]] for c in np.unique(schedule)}
     turns = iter(schedule.flat)
     clients = FederatedDataset(lambda client: Dataset(holdings[client]), lambda: next(turns))
-    network = CNN().to(memory_format=layout)
+    network = CNN().to(device, memory_format=layout)
+    copy.deepcopy(network).loss(images[:BATCH], labels[:BATCH]).backward()  # Loads the libraries.
     server = torch.optim.SGD(network.parameters(), 1.0)
     model = PyTorchModel(
         network, torch.optim.SGD, server, amp_dtype=torch.bfloat16 if tuned else None
@@ -92,6 +97,9 @@ def with_dataloader(work):
 
 
 if __name__ == "__main__":
-    peer, work = sys.argv[1], dict(np.load(sys.argv[2]))
-    seconds = with_dataloader(work) if peer == "dataloader" else with_pfl(work, peer == "pfl-tuned")
+    device, peer, work = sys.argv[1], sys.argv[2], dict(np.load(sys.argv[3]))
+    if peer == "dataloader":
+        seconds = with_dataloader(work)
+    else:
+        seconds = with_pfl(work, peer == "pfl-tuned", device)
     print(json.dumps({"loop_seconds": seconds}))

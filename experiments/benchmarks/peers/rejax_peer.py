@@ -1,6 +1,6 @@
 """Federated PPO on CartPole in rejax: 25 agents under vmap, their weights averaged each round.
 
-Usage: rejax_peer.py ROUNDS RUNS. Prints the seconds spent training, after compilation.
+Usage: rejax_peer.py DEVICE ROUNDS RUNS. Prints the seconds spent training, after compilation.
 """
 
 import json
@@ -11,7 +11,8 @@ import jax
 from rejax import PPO
 
 CLIENTS = 25
-rounds, runs = int(sys.argv[1]), int(sys.argv[2])
+device, rounds, runs = sys.argv[1], int(sys.argv[2]), int(sys.argv[3])
+jax.config.update("jax_platforms", device)
 ppo = PPO.create(
     env="CartPole-v1",
     num_envs=8,
@@ -39,8 +40,11 @@ def train(key):
     return trained.actor_ts.params, trained.critic_ts.params
 
 
-compiled = jax.jit(train).lower(jax.random.PRNGKey(0)).compile()
+keys = list(jax.random.split(jax.random.PRNGKey(0), runs))
+if device == "cuda":  # A GPU takes all runs at once, and a CPU one at a time.
+    train, keys = jax.vmap(train), [jax.numpy.stack(keys)]
+compiled = jax.jit(train).lower(keys[0]).compile()
 started = time.perf_counter()
-for seed in range(runs):
-    jax.block_until_ready(compiled(jax.random.PRNGKey(seed)))
+for key in keys:
+    jax.block_until_ready(compiled(key))
 print(json.dumps({"loop_seconds": time.perf_counter() - started}))

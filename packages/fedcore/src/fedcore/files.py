@@ -39,8 +39,11 @@ def write_text(path: Path, text: str) -> None:
 
 def csv_text(table: pd.DataFrame, digits: int = 6) -> str:
     """Numbers keep `digits` significant digits, and formula-like text gets an apostrophe."""
-    inert = table.replace(_FORMULA_START, "'", regex=True)
-    return inert.to_csv(index=False, float_format=f"%.{digits}g", lineterminator="\n")
+    cells = table.replace(_FORMULA_START, "'", regex=True)
+    # Long tables repeat a few numbers, so each is formatted once. The `z` drops the sign of -0.
+    for name, numbers in table.select_dtypes("floating").items():
+        cells[name] = numbers.map({n: f"{n:z.{digits}g}" for n in numbers.dropna().unique()})
+    return cells.to_csv(index=False, lineterminator="\n")
 
 
 def write_csv(path: Path, table: pd.DataFrame, digits: int = 6) -> None:

@@ -27,7 +27,7 @@ def tabulate(
             "eval_return": evaluated.tolist(),
             **{f"n_{name}": flag.sum(1) for name, flag in flags.items()},
             **{
-                name: [getattr(outcome, name) + 0.0 for outcome in outcomes]  # No "-0".
+                name: [getattr(outcome, name) for outcome in outcomes]
                 for name in ("damage", "defender_utility", "attacker_utility")
             },
         }
