@@ -1,6 +1,6 @@
 """Train the studies into OUT/<study>. It resumes, and trains a run that studies share only once.
 
-Usage: reproduce.py OUT [STUDY ...], by default all that this machine can run.
+Usage: reproduce.py OUT [STUDY ...], by default all studies.
 """
 
 import json
@@ -8,8 +8,6 @@ import sys
 from importlib import import_module
 from pathlib import Path
 from statistics import median
-
-import torch
 
 from fedcore.config import read_settings
 from fedcore.errors import InputError, RunError
@@ -68,7 +66,6 @@ if __name__ == "__main__":
         every = sorted(path.stem for path in EXPERIMENTS.glob("*.toml"))
         if unknown := set(sys.argv[2:]) - set(every):
             raise InputError(f"No study {unknown.pop()!r}. Choose from {', '.join(every)}.")
-        possible = [name for name in every if torch.cuda.is_available() or "-gpu" not in name]
-        reproduce(Path(sys.argv[1]), sys.argv[2:] or possible)
+        reproduce(Path(sys.argv[1]), sys.argv[2:] or every)
     except (InputError, RunError) as error:
         sys.exit(f"Error: {error}")

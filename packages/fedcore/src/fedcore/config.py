@@ -42,7 +42,7 @@ class RunConfig(BaseModel):
         "auto", description="auto, cpu or cuda."
     )
     precision: Annotated[Literal["auto", "float32", "bfloat16"], AnySpelling] = Field(
-        "auto", description="float32, bfloat16, or auto: bfloat16 on hardware that has it."
+        "auto", description="float32, bfloat16, or auto: bfloat16 on a CPU that has it natively."
     )
 
     @classmethod

@@ -22,14 +22,10 @@ def resolve_hardware(config: ConfigT) -> ConfigT:
     elif device == "cuda" and not torch.cuda.is_available():
         raise InputError("--device cuda: PyTorch finds no GPU here. Use --device cpu.")
     if precision == "auto":
-        precision = "bfloat16" if _has_bfloat16(device) else "float32"
+        # Agreement with float32 has been measured on a CPU only.
+        native = device == "cpu" and torch.cpu._is_avx512_bf16_supported()
+        precision = "bfloat16" if native else "float32"
     return config.model_copy(update={"device": device, "precision": precision})
-
-
-def _has_bfloat16(device: str) -> bool:
-    if device == "cuda":
-        return bool(torch.cuda.is_bf16_supported(including_emulation=False))
-    return torch.cpu._is_avx512_bf16_supported()
 
 
 @contextmanager
