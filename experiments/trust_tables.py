@@ -27,9 +27,7 @@ def runs_of(study, table="summary"):
 
 
 def default_runs(table):
-    """Our default and the oracle at each skew, with `fedavg` on the same seeds."""
-    undefended = runs_of("trust-baseline", table).query("defense == 'fedavg'")
-    return pd.concat([undefended, *(runs_of(s, table) for s in ("trust-default", "trust-skew"))])
+    return pd.concat(runs_of(study, table) for study in ("trust-default", "trust-skew"))
 
 
 def cells(runs, formats):
