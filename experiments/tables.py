@@ -168,8 +168,8 @@ def fill_docs():
         return f"<!-- {found[1]} -->\n{markdown(TABLES[found[1]]())}<!-- end -->"
 
     for page in (ROOT / "README.md", *ROOT.glob("docs/*.md")):
-        text = re.sub(r"(?s)<!-- ([\w-]+) -->\n.*?<!-- end -->", fill, page.read_text("utf-8"))
-        page.write_text(text, "utf-8")
+        text = re.sub(r"(?s)<!-- ([\w-]+) -->\n.*?<!-- end -->", fill, page.read_text())
+        page.write_text(text)
 
 
 if __name__ == "__main__":

@@ -25,7 +25,7 @@ COMMAND = re.compile(r"(?m)^(?:\$ )?(?:uv run )?((?:frl-sage|trust-dqn) .*)")
 PAGES = [
     page
     for page in (ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")))
-    if COMMAND.search(page.read_text("utf-8"))
+    if COMMAND.search(page.read_text())
 ]
 
 
@@ -53,7 +53,7 @@ def call(line):
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
 def test_the_commands_of_a_page_work(page, request):
-    for line in COMMAND.findall(page.read_text("utf-8")):
+    for line in COMMAND.findall(page.read_text()):
         if "--scheduler" in line:
             line += f" --scheduler {request.getfixturevalue('cluster').scheduler_address}"
         printed = call(line)
@@ -63,13 +63,13 @@ def test_the_commands_of_a_page_work(page, request):
 
 
 def test_the_planner_prints_what_its_page_shows():
-    text = (ROOT / "docs/planner.md").read_text("utf-8")
+    text = (ROOT / "docs/planner.md").read_text()
     line, shown = re.search(r"(?s)```console\n\$ uv run (.*?)\n(.*?)```", text).groups()
     assert call(line).split() == shown.split()
 
 
 def test_the_settings_file_of_the_reference_works():
-    text = (ROOT / "docs/reference.md").read_text("utf-8")
+    text = (ROOT / "docs/reference.md").read_text()
     Path("study.toml").write_text(re.search(r"(?s)```toml\n(.*?)```", text)[1])
     call("frl-sage sweep --config study.toml --strategy none")
     assert Results("results/my-study").summary["attack"].nunique() == 3
@@ -80,5 +80,5 @@ def test_the_page_of_options_is_current(monkeypatch):
     import options
     import tables
 
-    text = (ROOT / "docs/options.md").read_text("utf-8")
+    text = (ROOT / "docs/options.md").read_text()
     assert [n for n, table in options.TABLES.items() if tables.markdown(table()) not in text] == []

@@ -38,7 +38,7 @@ SAMPLES = ROOT / "tests" / "samples" / "format-1"
     ],
 )
 def test_examples_run_outside_the_repository(tmp_path, page, index, printed):
-    text = (ROOT / "docs" / f"{page}.md").read_text("utf-8")
+    text = (ROOT / "docs" / f"{page}.md").read_text()
     shutil.copytree(ROOT / "examples", tmp_path / "examples")
     (tmp_path / "mine.py").write_text(re.findall(r"(?s)```python\n(.*?)```", text)[index])
     done = subprocess.run([sys.executable, "mine.py"], cwd=tmp_path, capture_output=True, text=True)
@@ -50,7 +50,7 @@ def test_the_slurm_script_runs_with_a_local_cluster_in_its_place(tmp_path, monke
     jobqueue = SimpleNamespace(SLURMCluster=lambda **resources: nullcontext(stand_in))
     monkeypatch.setitem(sys.modules, "dask_jobqueue", jobqueue)
     small = 'seed=0, dataset="shapes", defense="fedavg", rounds=1, participation=0.1'
-    script = re.search(r"(?s)```py\n(.*?)```", (ROOT / "docs/cluster.md").read_text("utf-8"))[1]
+    script = re.search(r"(?s)```py\n(.*?)```", (ROOT / "docs/cluster.md").read_text())[1]
     monkeypatch.chdir(tmp_path)
     exec(script.replace('seed="0-9"', small), {})
     assert list(Results("results/on-slurm").summary["alpha"]) == [0.1, 0.5, 5]

@@ -13,9 +13,10 @@ from pathlib import Path
 
 PEERS = Path(__file__).parent / "peers"
 CORES = sorted(os.sched_getaffinity(0))[:2]
+_PEER_PYTHON = "3.12"  # The newest that pfl runs on.
 _PACKAGES = {
-    "jax": ("rejax==0.1.3", "gymnax==0.0.9", "jax==0.10.2"),
-    "jax-gpu": ("rejax==0.1.3", "gymnax==0.0.9", "jax[cuda13]"),
+    "jax": ("rejax==0.1.3", "gymnax==0.0.9", "jax==0.11.2"),
+    "jax-gpu": ("rejax==0.1.3", "gymnax==0.0.9", "jax[cuda13]==0.11.2"),
     "torch": ("stable-baselines3==2.9.2", "pfl==0.6.0", "torch", "torchvision"),
 }
 
@@ -70,7 +71,8 @@ def together(*measurements):
 @cache
 def python_of(environment: str) -> Path:
     folder = PEERS / f".venv-{environment}"
-    subprocess.run(["uv", "venv", "--quiet", "--allow-existing", folder], check=True)
+    create = ["uv", "venv", "--quiet", "--allow-existing", "--no-project", "--python", _PEER_PYTHON]
+    subprocess.run([*create, folder], check=True)
     install = ["uv", "pip", "install", "--quiet", "--compile-bytecode", "--python", folder]
     subprocess.run([*install, *_PACKAGES[environment]], check=True)
     return folder / "bin" / "python"

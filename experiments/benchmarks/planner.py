@@ -11,7 +11,7 @@ from contextlib import suppress
 from functools import partial
 from itertools import product
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -25,7 +25,6 @@ from frl_sage.game import STRATEGIES, Game, Outcome, least_loss, play, solve
 RESULTS = Path(__file__).parents[1] / "results" / "planner"
 SHARES = (0.05, 0.2)
 
-Result = TypeVar("Result")
 app = typer.Typer(add_completion=False, help=__doc__)
 
 
@@ -76,7 +75,7 @@ def choose_and_play(strategy: str, game: Game, seed: int) -> Outcome:
     return play(game, STRATEGIES[strategy](game, np.random.default_rng([1, seed])))
 
 
-def timed(job: Callable[[], Result]) -> tuple[Result, dict[str, float]]:
+def timed[Result](job: Callable[[], Result]) -> tuple[Result, dict[str, float]]:
     wall, cpu = time.perf_counter(), time.process_time()
     result = job()
     wall, cpu = time.perf_counter() - wall, time.process_time() - cpu

@@ -29,7 +29,7 @@ def interdiction_games(path: Path, objective: Objective) -> Iterator[tuple[str, 
     Each side's costs shrink by a power of two until its budget is below 1/4. The whole part of
     the least loss is then the instance's optimum.
     """
-    for line in path.read_text(encoding="utf-8").splitlines():
+    for line in path.read_text().splitlines():
         instance = json.loads(line)
         leader, follower = instance["leader_capacity"], instance["follower_capacity"]
         defense_unit, attack_unit = (0.5 ** (4 * size).bit_length() for size in (leader, follower))

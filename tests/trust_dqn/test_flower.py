@@ -83,7 +83,7 @@ def test_the_manuals_snippet_runs_ten_rounds(inside_an_app):
     def answer(messages, timeout):
         return [Message(content(loss=1.0), reply_to=message) for message in messages]
 
-    page = (EXAMPLE.parents[1] / "docs/protecting.md").read_text("utf-8")
+    page = (EXAMPLE.parents[1] / "docs/protecting.md").read_text()
     names = {
         "grid": SimpleNamespace(get_node_ids=lambda: range(2, 8), send_and_receive=answer),
         "model": nn.Linear(2, 1, bias=False),

@@ -7,14 +7,13 @@ import re
 import tomllib
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Annotated, Any, ClassVar, Literal, Self, TypeVar
+from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
 from fedcore.errors import InputError
 
 MAX_RUNS = 100_000
-T = TypeVar("T")
 
 
 def option_name(setting: str) -> str:
@@ -125,7 +124,7 @@ def _as_fields(table: Mapping[str, Any], path: Path) -> dict[str, Any]:
     return settings
 
 
-def choose(setting: str, name: str, built_in: Mapping[str, T], own: Mapping[str, T]) -> T:
+def choose[T](setting: str, name: str, built_in: Mapping[str, T], own: Mapping[str, T]) -> T:
     """Look `name` up among our choices for a setting and the user's own extensions."""
     own = {str(_canonical_name(key)): value for key, value in own.items()}
     if name in built_in and name in own:

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import TypeVar
 
 import numpy as np
 import torch
@@ -10,11 +9,10 @@ import torch
 from fedcore.config import RunConfig
 from fedcore.errors import InputError
 
-ConfigT = TypeVar("ConfigT", bound=RunConfig)
 DTYPES = {"float32": torch.float32, "bfloat16": torch.bfloat16}
 
 
-def resolve_hardware(config: ConfigT) -> ConfigT:
+def resolve_hardware[ConfigT: RunConfig](config: ConfigT) -> ConfigT:
     """Replace `auto` by this machine's choice of device and precision."""
     device, precision = config.device, config.precision
     if device == "auto":

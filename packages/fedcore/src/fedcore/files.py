@@ -41,7 +41,7 @@ def csv_text(table: pd.DataFrame, digits: int = 6) -> str:
     """Numbers keep `digits` significant digits, and formula-like text gets an apostrophe."""
     cells = table.replace(_FORMULA_START, "'", regex=True)
     # Long tables repeat a few numbers, so each is formatted once. The `z` drops the sign of -0.
-    for name, numbers in table.select_dtypes("floating").items():
+    for name, numbers in table.select_dtypes("float").items():
         cells[name] = numbers.map({n: f"{n:z.{digits}g}" for n in numbers.dropna().unique()})
     return cells.to_csv(index=False, lineterminator="\n")
 

@@ -3,16 +3,15 @@
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 import torch
 from torch import Tensor
 
-T = TypeVar("T")
 _CALLS_BEFORE_CAPTURE = 3
 
 
-class Replayed(Generic[T]):
+class Replayed[T]:
     """Calls `work(*tensors, **constants)`, as a graph once those shapes and constants recur.
 
     A replay runs no Python, so `work` must keep its state in tensors that it changes in place, and

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
+lazy from scipy import stats
 
 MIN_PAIRS = 5
 
@@ -52,8 +53,6 @@ def paired_comparison(differences: ArrayLike, confidence: float = 0.95) -> Paire
     A plain percentile bootstrap is too narrow for a few seeds, so its level is raised by as much
     as Student's interval exceeds the normal one (Hesterberg's expanded percentile interval).
     """
-    from scipy import stats  # Slow to import, and training never needs it.
-
     values = np.asarray(differences, float)
     count, low, high = values.size, np.nan, np.nan
     if count >= MIN_PAIRS:

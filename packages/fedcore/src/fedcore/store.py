@@ -89,7 +89,7 @@ class Store:
         parked = {"record": record, **dict(zip(TABLES, tables, strict=True))}
         write_text(self._pending / f"{run_id(record['config'])}.json", json.dumps(parked))
 
-    def adopt(self, other: "Store", names: Collection[str]) -> None:
+    def adopt(self, other: Store, names: Collection[str]) -> None:
         """Copy those of the named runs that `other` holds whole, without their extra files."""
         ours, theirs = self.open(), other._read_manifest()
         records = {name: theirs[name] for name in names if name in theirs and name not in ours}
@@ -133,7 +133,7 @@ class Store:
         try:
             manifest = json.loads(self._manifest.read_bytes())
             version, tool, runs = manifest["format_version"], manifest["tool"], manifest["runs"]
-        except (ValueError, KeyError, TypeError):
+        except ValueError, KeyError, TypeError:
             raise InputError(f"{self._manifest} isn't ours. Choose another --out.") from None
         if version > FORMAT_VERSION:
             raise InputError(f"{self._manifest} has the newer format {version}. Upgrade {tool}.")

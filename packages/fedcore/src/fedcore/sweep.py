@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from functools import partial
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 import torch
 
@@ -22,11 +22,9 @@ from fedcore.results import Results
 from fedcore.store import Record, RunResult, Store, run_id
 from fedcore.workers import LocalWorkers, cluster_workers, usable_cores
 
-ConfigT = TypeVar("ConfigT", bound=RunConfig)
-
 
 @dataclass(frozen=True)
-class Run(Generic[ConfigT]):
+class Run[ConfigT: RunConfig]:
     """A config, with everything that decides its result: settings, data, algorithm revision."""
 
     config: ConfigT
@@ -54,12 +52,12 @@ class Resources:
         return self.store.checkpoint(name) if self.store else None
 
 
-Batch = list[Run[ConfigT]]
-Train = Callable[[Batch[ConfigT], Resources], list[RunResult]]
+type Batch[ConfigT: RunConfig] = list[Run[ConfigT]]
+type Train[ConfigT: RunConfig] = Callable[[Batch[ConfigT], Resources], list[RunResult]]
 _Finished = list[tuple[Record, RunResult]]
 
 
-def run_sweep(
+def run_sweep[ConfigT: RunConfig](
     runs: Sequence[Run[ConfigT]],
     train: Train[ConfigT],
     store: Store,
@@ -104,7 +102,7 @@ def run_sweep(
     return Results(store.folder, set(wanted))
 
 
-def _execute(
+def _execute[ConfigT: RunConfig](
     work: list[Batch[ConfigT]],
     train: Train[ConfigT],
     store: Store,
@@ -137,7 +135,7 @@ def _execute(
                 yield from _spread(workers, work, train, grants, counter)
 
 
-def _spread(
+def _spread[ConfigT: RunConfig](
     executor: Executor,
     work: list[Batch[ConfigT]],
     train: Train[ConfigT],
@@ -155,7 +153,7 @@ def _spread(
             yield running.pop(future), future.exception() or future.result()
 
 
-def _train_and_record(
+def _train_and_record[ConfigT: RunConfig](
     train: Train[ConfigT], batch: Batch[ConfigT], resources: Resources
 ) -> _Finished:
     started = time.perf_counter()
@@ -174,11 +172,11 @@ def _train_and_record(
     ]
 
 
-def _rounds(batch: Batch[ConfigT]) -> int:
+def _rounds[ConfigT: RunConfig](batch: Batch[ConfigT]) -> int:
     return sum(run.identity["rounds"] for run in batch)
 
 
-def _name(run: Run[ConfigT], store: Store) -> str:
+def _name[ConfigT: RunConfig](run: Run[ConfigT], store: Store) -> str:
     shown = [key for key in (*store.factors, "seed") if run.identity.get(key) is not None]
     return f"{run.id} ({', '.join(f'{key} {run.identity[key]}' for key in shown)})"
 

@@ -18,7 +18,7 @@ class Budget:
     percent: bool = False
 
     @classmethod
-    def parse(cls, stated: "str | float | Budget") -> "Budget":
+    def parse(cls, stated: str | float | Budget) -> Budget:
         text = str(stated).strip()
         percent = text.endswith("%")
         try:

@@ -8,6 +8,10 @@ import typer
 from fedcore.cli import new_app, reporting_errors, training_command
 from frl_sage.config import Config
 from frl_sage.plan_command import plan
+lazy from fedcore.report import print_report
+lazy from fedcore.results import Results
+lazy from frl_sage import study
+lazy from frl_sage.figures import comparison, draw
 
 _SWEEP_AXES = {
     "strategy": "stackelberg,greedy,slsqp,highest-weight,cheapest,random,none,clean",
@@ -18,12 +22,8 @@ app = new_app("Decide which clients to protect in federated RL, and test the dec
 
 
 def _start(configs: list[Config], out: Path, **execution: Any) -> None:
-    from fedcore.report import print_report
-    from frl_sage.figures import comparison, draw
-    from frl_sage.study import policy_path, sweep
-
-    results = sweep(configs, out, **execution)
-    policy = policy_path(out, results.summary["run_id"].iloc[0])
+    results = study.sweep(configs, out, **execution)
+    policy = study.policy_path(out, results.summary["run_id"].iloc[0])
     saved = policy if len(configs) == 1 else policy.parent
     print_report(comparison(results), [*results.paths, saved, *draw(out)])
 
@@ -40,10 +40,6 @@ app.command()(plan)
 @app.command()
 def plot(folder: Annotated[Path, typer.Argument(metavar="DIR")]) -> None:
     """Redraw the table and figures of a results folder from its CSVs."""
-    from fedcore.report import print_report
-    from fedcore.results import Results
-    from frl_sage.figures import comparison, draw
-
     with reporting_errors():
         results = Results(folder)
         print_report(comparison(results), draw(folder), results.warnings)

@@ -10,6 +10,8 @@ import typer
 from fedcore.cli import reporting_errors
 from fedcore.errors import InputError
 from frl_sage.budget import Budget
+lazy from frl_sage import plan_report
+lazy from frl_sage.game import read_clients
 
 
 class Charge(StrEnum):
@@ -70,9 +72,6 @@ def plan(
     as_json: Annotated[bool, typer.Option("--json", help="Print only a JSON object.")] = False,
 ) -> None:
     """Choose whom to protect, from a CSV of clients."""
-    from frl_sage import plan_report
-    from frl_sage.game import read_clients
-
     with reporting_errors():
         error = None if weight_error is None else _share(weight_error)
         if budget_curve:

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+lazy import pandas as pd
 
 from fedcore.cli import printable
 from fedcore.errors import InputError
@@ -21,6 +22,9 @@ from frl_sage.game import (
     regret,
     solve,
 )
+lazy from fedcore.files import write_csv
+lazy from fedcore.plotting import Plotter
+lazy from frl_sage.figures import STRATEGY_ORDER
 
 Report = dict[str, Any]
 
@@ -82,12 +86,6 @@ def check_curve_folder(folder: Path, overwrite: bool) -> None:
 
 
 def write_curve(game: Game, folder: Path, time_limit: float) -> list[str]:
-    import pandas as pd
-
-    from fedcore.files import write_csv
-    from fedcore.plotting import Plotter
-    from frl_sage.figures import STRATEGY_ORDER
-
     rows = []
     for budget, best in budget_curve(game, time_limit=time_limit).items():
         priced = replace(game, defense_budget=budget)

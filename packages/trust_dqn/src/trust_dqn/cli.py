@@ -7,6 +7,12 @@ import typer
 
 from fedcore.cli import Settings, new_app, reporting_errors, training_command
 from trust_dqn.config import Config
+lazy from fedcore.report import print_paths, print_report
+lazy from fedcore.results import Results
+lazy from trust_dqn import study
+lazy from trust_dqn.figures import comparison, draw
+lazy from trust_dqn.training import pipeline
+lazy from trust_dqn.training.curriculum import lessons
 
 # The paper's Table 6.
 _ABLATION_SEEDS = "42,64,128,200,256"
@@ -16,11 +22,7 @@ app = new_app("Defend federated image training with a trust-aware DQN aggregator
 
 
 def _start(configs: list[Config], out: Path, **execution: Any) -> None:
-    from fedcore.report import print_report
-    from trust_dqn.figures import comparison, draw
-    from trust_dqn.study import sweep
-
-    results = sweep(configs, out, **execution)
+    results = study.sweep(configs, out, **execution)
     print_report(comparison(results), [*results.paths, *draw(out)])
 
 
@@ -79,10 +81,6 @@ def train(
     ] = None,
 ) -> None:
     """Fit the belief and the controllers on simulated federations, for `--weights`."""
-    from fedcore.report import print_paths
-    from trust_dqn.training import pipeline
-    from trust_dqn.training.curriculum import lessons
-
     with reporting_errors():
         planned = lessons(dataset=dataset, data=data, device=device, rounds=rounds)
         folder = out.expanduser()
@@ -94,10 +92,6 @@ def train(
 @app.command()
 def plot(folder: Annotated[Path, typer.Argument(metavar="DIR")]) -> None:
     """Redraw the table and figures of a results folder from its CSVs."""
-    from fedcore.report import print_report
-    from fedcore.results import Results
-    from trust_dqn.figures import comparison, draw
-
     with reporting_errors():
         results = Results(folder)
         print_report(comparison(results), draw(folder), results.warnings)

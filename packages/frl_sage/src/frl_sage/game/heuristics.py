@@ -1,6 +1,7 @@
 """Defenders without a guarantee: the paper's two heuristics, and simple baselines."""
 
 import numpy as np
+lazy from scipy.optimize import Bounds, LinearConstraint, minimize
 
 from fedcore.errors import InputError
 from frl_sage.game.attacker import targets
@@ -56,8 +57,6 @@ def slsqp(game: Game) -> Mask:
 
 
 def _relaxed_protection(game: Game) -> Floats:
-    from scipy.optimize import Bounds, LinearConstraint, minimize
-
     cost, value, candidates = game.defense_cost, game.net_value, targets(game)
 
     def loss_and_gradient(protection: Floats) -> tuple[float, Floats]:

@@ -54,7 +54,7 @@ class Game:
         """What the attacker gains from each client, after paying for the attack."""
         return self.damage_weight - self.attack_cost
 
-    def in_units_of(self, unit: float) -> "Game":
+    def in_units_of(self, unit: float) -> Game:
         """The same game, in numbers that don't depend on the unit that it was stated in."""
         scaled = replace(self)
         # Set past the checks: scaling may carry a valid number out of the range for input.

@@ -68,7 +68,7 @@ class PivotCase:
         inside = (room >= -margin) & (room < self.lineup.cost[self.pivot] + margin)
         cells = np.clip(room / self._cell, 0, self._top_up.shape[1] - 1).astype(np.intp)
         bounds = self._top_up[:, cells] - DISCOUNTS[:, None] * swap_penalty
-        return np.where(inside, bounds.max(axis=0), np.inf)
+        return np.asarray(np.where(inside, bounds.max(axis=0), np.inf))
 
     def _max_regret(self, swap_penalty: float) -> Floats:
         """For each discount, how far the best attack can stay below the fractional one."""

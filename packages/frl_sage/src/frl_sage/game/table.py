@@ -155,7 +155,7 @@ def _client_rows(text: str, header: _Header) -> Iterator[list[Cell]]:
                 )
             ours = [cells[place].strip() if place < len(cells) else "" for place in places]
             if _column_names(ours) != list(_HEADER):  # Joined exports repeat the header.
-                yield list(map(Cell, ours, [header.row + row] * len(ours), _HEADER))
+                yield list(map(Cell, ours, [header.row + row] * len(ours), _HEADER, strict=True))
     except csv.Error as error:
         raise InputError(f"row {header.row + row + 1}: check its quotes ({error})") from None
 

@@ -9,9 +9,11 @@ import safetensors
 import safetensors.torch
 import torch
 from torch import Tensor
+lazy from gymnasium import spaces
 
 from fedcore.errors import InputError
 from frl_sage.rl.network import MLP, Architecture
+lazy from frl_sage.rl.envs.gym import describe_spaces, native_actions
 
 FORMAT_VERSION = 1
 _NAMES = [f"{layer}.{kind}" for layer in ("0", "2", "4") for kind in ("weight", "bias")]
@@ -28,10 +30,6 @@ def policy_bytes(architecture: Architecture, weights: Tensor, env: str) -> bytes
 
 def load_policy(path: Path | str, env: Any) -> Callable[[Any], Any]:
     """A function from an observation of the Gymnasium `env` to the policy's most likely action."""
-    from gymnasium import spaces
-
-    from frl_sage.rl.envs.gym import describe_spaces, native_actions
-
     try:
         with safetensors.safe_open(path, "pt") as file:
             facts = json.loads((file.metadata() or {})["frl-sage"])

@@ -22,7 +22,7 @@ class Spaces:
     continuous: int = 0
 
     @property
-    def distribution(self) -> "Distribution":
+    def distribution(self) -> Distribution:
         return Categorical(self.choices) if self.choices else Gaussian(self.continuous)
 
 

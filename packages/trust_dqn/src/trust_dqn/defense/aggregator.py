@@ -111,7 +111,7 @@ class TrustAggregator:
             model = GlobalModel(weights, self._probe)
             verdict = self._defense(Submissions(clients, rows[: len(clients)], claims, model))
             details = (verdict.details[name] for name in ("belief", "trust", "signal"))
-            judged = map(ClientVerdict, verdict.weights.tolist(), *details)
+            judged = map(ClientVerdict, verdict.weights.tolist(), *details, strict=True)
             step, verdicts = verdict.update, verdicts | dict(zip(clients, judged, strict=True))
         return Outcome(self._states.moved(start, step), {name: verdicts[name] for name in updates})
 

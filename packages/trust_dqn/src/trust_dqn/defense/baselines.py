@@ -5,6 +5,7 @@ from collections.abc import Hashable
 import numpy as np
 import torch
 from torch import Tensor
+lazy from scipy.cluster import hierarchy
 
 from fedcore.aggregation import shares
 from fedcore.robust import RULES, median
@@ -80,8 +81,6 @@ def majority_cluster(distances: Tensor) -> Tensor:
 
     This is HDBSCAN's one cluster under FLAME's settings: a majority, and `min_samples` 1.
     """
-    from scipy.cluster import hierarchy  # Slow to import.
-
     count = len(distances)
     if count < 3:
         return distances.new_ones(count, dtype=torch.bool)

@@ -15,7 +15,7 @@ class Layout:
     trained: int
 
     @classmethod
-    def of(cls, model: nn.Module) -> "Layout":
+    def of(cls, model: nn.Module) -> Layout:
         """Tied tensors count once. Counters and buffers outside the `state_dict` don't count."""
         parameters, saved = dict(model.named_parameters()), model.state_dict()
         buffers = {name: tensor for name, tensor in model.named_buffers() if name in saved}

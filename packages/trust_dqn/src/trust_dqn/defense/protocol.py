@@ -55,7 +55,7 @@ class Verdict:
     @classmethod
     def weighted(
         cls, updates: Tensor, weights: Tensor, **details: Sequence[float | str]
-    ) -> "Verdict":
+    ) -> Verdict:
         """The mean of `updates` under `weights`, which need not sum to one."""
         return cls(fedavg(updates, weights), shares(weights), details)
 

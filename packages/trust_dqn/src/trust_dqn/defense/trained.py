@@ -26,7 +26,7 @@ class Trained:
     policies: dict[str, State]
 
     @classmethod
-    def load(cls, path: Path | str | None = None) -> "Trained":
+    def load(cls, path: Path | str | None = None) -> Trained:
         state = load_state(Path(path or SHIPPED), _KIND, _FORMAT_VERSION)
         evidence = {tuple(names): Evidence(**fields) for names, fields in state["evidence"]}
         return cls(evidence, state["policies"])

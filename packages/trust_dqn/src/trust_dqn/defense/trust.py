@@ -75,7 +75,8 @@ class TrustDefense:
         trust = apply_actions(trust, belief, actions)
 
         self.trust.update(zip(clients, trust.tolist(), strict=True))
-        self.decisions = dict(zip(clients, map(Decision, states, actions.tolist()), strict=True))
+        decisions = map(Decision, states, actions.tolist(), strict=True)
+        self.decisions = dict(zip(clients, decisions, strict=True))
         return assessment, trust
 
     def state_dict(self) -> State:

@@ -76,7 +76,7 @@ class Population:
     vulnerability: Indices
 
     @classmethod
-    def draw(cls, config: Config, labels: Indices) -> "Population":
+    def draw(cls, config: Config, labels: Indices) -> Population:
         shuffled = numpy_stream(config.seed, "validation").permutation(len(labels))
         validation, held = np.split(shuffled, [config.validation_size])
         rng = numpy_stream(config.seed, "partition")

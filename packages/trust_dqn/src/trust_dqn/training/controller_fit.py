@@ -80,7 +80,7 @@ def fit_policies(
         rng = numpy_stream(FIRST_SEED, "controller", name)
         controller = LEARNERS[name](_SETTINGS, STATE_FEATURES, rng)
         for budget in _BUDGET_ORDER:
-            shuffled = [traces[index] for index in rng.permutation(len(traces))]
+            shuffled = [traces[index] for index in rng.permutation(len(traces)).tolist()]
             list(decisions(shuffled, evidence, controller, budget))
         policies[name] = controller.policy()
     return policies

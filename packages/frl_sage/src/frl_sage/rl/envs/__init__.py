@@ -5,6 +5,7 @@ from frl_sage.rl.envs.base import Environments, Step, Task
 from frl_sage.rl.envs.cartpole import CartPole
 from frl_sage.rl.envs.pendulum import Pendulum
 from frl_sage.rl.envs.tensor import TensorEnvironments
+lazy from frl_sage.rl.envs.gym import GymTask
 
 TENSOR_TASKS: dict[str, type[TensorEnvironments]] = {
     "CartPole-v1": CartPole,
@@ -16,8 +17,6 @@ TENSOR_TASKS: dict[str, type[TensorEnvironments]] = {
 def find_task(env: str) -> Task:
     if env in TENSOR_TASKS:
         return TENSOR_TASKS[env]
-    from frl_sage.rl.envs.gym import GymTask  # Only this path pays for importing Gymnasium.
-
     return GymTask(env)
 
 

@@ -37,10 +37,8 @@ class GymTask:
             self.time_limit = probe.spec.max_episode_steps or DEFAULT_TIME_LIMIT
             self.spaces = describe_spaces(env, probe.observation_space, probe.action_space)
 
-    def __call__(
-        self, streams: Streams, clients: int, envs: int, spread: float
-    ) -> "GymEnvironments":
-        def make() -> gym.Env[Any, Any]:
+    def __call__(self, streams: Streams, clients: int, envs: int, spread: float) -> GymEnvironments:
+        def make() -> Any:
             return gym.wrappers.FlattenObservation(gym.make(self._spec, self.time_limit))
 
         draws = [

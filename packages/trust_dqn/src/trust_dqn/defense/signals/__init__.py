@@ -43,7 +43,7 @@ class Observation(NamedTuple):
     circumstances: dict[str, Floats]
     merit: Floats
 
-    def within(self, signals: Collection[str]) -> "Observation":
+    def within(self, signals: Collection[str]) -> Observation:
         """As a server with these signals alone would see it."""
         anomalies = {name: values for name, values in self.anomalies.items() if name in signals}
         if "validation" in anomalies:

@@ -15,13 +15,13 @@ class Reading(NamedTuple):
     anomaly: Floats
 
     @classmethod
-    def of_excess(cls, excess: Tensor) -> "Reading":
+    def of_excess(cls, excess: Tensor) -> Reading:
         """Zero is ordinary, with an anomaly of a half. What can't be computed is anomalous."""
         excess = excess.double().cpu()
         return cls(excess.numpy(), excess.sigmoid().nan_to_num(1).numpy())
 
     @classmethod
-    def beside_peers(cls, values: Tensor) -> "Reading":
+    def beside_peers(cls, values: Tensor) -> Reading:
         """The excess over the round's median."""
         return cls.of_excess(values - np.median(values.double().nan_to_num(1e300).cpu().numpy()))
 

@@ -6,6 +6,7 @@ from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
 import numpy as np
+lazy from torchvision import datasets
 
 from fedcore.errors import InputError
 from trust_dqn.config import IMAGE_SIZE
@@ -34,16 +35,14 @@ class Official(NamedTuple):
     def read(self, root: Path) -> ImageSet:
         try:
             return self._read(root, download=False)
-        except (RuntimeError, ValueError, AssertionError):
+        except RuntimeError, ValueError, AssertionError:
             raise InputError(
                 f"{root / self.folder} is incomplete or fails {self.title}'s checksums. "
                 "Unpack the archive again."
             ) from None
 
     def _read(self, root: Path, download: bool) -> ImageSet:
-        # Slow to import. It unpickles a file only after matching the official checksum.
-        from torchvision import datasets
-
+        # torchvision unpickles a file only after matching the official checksum.
         reader = getattr(datasets, self.reader)
         train, test = reader(root, download=download), reader(root, train=False)
         images = np.concatenate([train.data, test.data])
