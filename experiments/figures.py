@@ -16,6 +16,8 @@ SHOWN_IN_DOCS = (
     ("frl-budget", "mean_return_by_defense_budget"),
     ("frl-aggregators", "mean_return"),
 )
+# Hundreds of panels, which take a minute and say less than its table. `trust-dqn plot` draws them.
+TABLE_ONLY = STORED / "trust-cases" / "runs.json"
 
 
 def draw(manifest: Path) -> str:
@@ -29,7 +31,7 @@ def draw(manifest: Path) -> str:
 
 
 if __name__ == "__main__":
-    manifests = [*STORED.glob("*/runs.json"), *ROOT.glob("results/*/runs.json")]
+    manifests = {*STORED.glob("*/runs.json"), *ROOT.glob("results/*/runs.json")} - {TABLE_ONLY}
     with ProcessPoolExecutor() as pool:
         for line in pool.map(draw, sorted(manifests)):
             print(line)
