@@ -1,4 +1,4 @@
-"""The docs' tables of timings, with rows for each kind of machine that the benchmark has run on."""
+"""The docs' tables of timings, with rows for each kind of CPU that the benchmark has run on."""
 
 from functools import partial
 from pathlib import Path
@@ -8,10 +8,9 @@ import pandas as pd
 TIMINGS = Path(__file__).resolve().parent / "results" / "benchmarks" / "speed.csv"
 
 
-def on_each_machine(group, rows_of):
+def on_each_cpu(group, rows_of):
     timings = pd.read_csv(TIMINGS).query("group == @group")
-    kind, machines = "GPU" if group.startswith("gpu") else "CPU", timings.groupby("machine")
-    rows = [{kind: machine, **row} for machine, own in machines for row in rows_of(own)]
+    rows = [{"CPU": cpu, **row} for cpu, own in timings.groupby("machine") for row in rows_of(own)]
     table = pd.DataFrame(rows).fillna("")
     return table[sorted(table, key=lambda name: name in ("outside the loop, s", "peak MB"))]
 
@@ -60,15 +59,13 @@ def defense_cost(timings):
 
 
 TABLES = {
-    f"speed-{group}": partial(on_each_machine, group, rows_of)
+    f"speed-{group}": partial(on_each_cpu, group, rows_of)
     for group, rows_of in {
         "rl": partial(throughput, peers=("Stable-Baselines3", "rejax")),
         "sweep": seconds,
         "images": partial(throughput, peers=("pfl", "pfl-tuned")),
         "defense": defense_cost,
         "scale": throughput,
-        "gpu_rl": partial(throughput, peers=("rejax",)),
-        "gpu_images": partial(throughput, peers=("pfl",)),
         "help_text": partial(seconds, spec=".2f"),
     }.items()
 }
